@@ -1,0 +1,27 @@
+//! What probing has found.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::admin::NodeStatus;
+
+/// By admin address. An address is missing until its first probe has ended.
+pub type Observations = HashMap<SocketAddr, Observation>;
+
+/// How the latest probe of an address ended. Times are relative, so readers need no clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Observation {
+    Answered { status: NodeStatus, age: Duration },
+    /// Every probe sent in this time has failed.
+    Unanswered(Duration),
+}
+
+impl Observation {
+    pub fn status(&self) -> Option<&NodeStatus> {
+        match self {
+            Self::Answered { status, .. } => Some(status),
+            Self::Unanswered(_) => None,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Where a key lies on the ring.
+
+use crc::{CRC_16_XMODEM, Crc, Table};
+use serde::{Deserialize, Serialize};
+
+static CRC16: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
+
+/// One of the 16384 positions on the ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "u16")]
+pub struct Slot(u16);
+
+#[derive(Debug, thiserror::Error)]
+#[error("slot {0} is out of range: slots end at 16383")]
+pub struct SlotOutOfRange(u16);
+
+impl Slot {
+    pub const COUNT: usize = 16384;
+
+    /// The slot that Redis Cluster gives this key.
+    #[inline]
+    pub fn of_key(key: &[u8]) -> Self {
+        Self(CRC16.checksum(hash_tag(key).unwrap_or(key)) % Self::COUNT as u16)
+    }
+
+    pub fn all() -> impl DoubleEndedIterator<Item = Self> {
+        (0..Self::COUNT as u16).map(Self)
+    }
+
+    #[inline]
+    pub fn number(self) -> u16 {
+        self.0
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+impl TryFrom<u16> for Slot {
+    type Error = SlotOutOfRange;
+
+    fn try_from(number: u16) -> Result<Self, SlotOutOfRange> {
+        if usize::from(number) < Self::COUNT {
+            Ok(Self(number))
+        } else {
+            Err(SlotOutOfRange(number))
+        }
+    }
+}
+
+/// What lies between the first `{` and the next `}`, unless that is nothing.
+#[inline]
+fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+    let rest = &key[memchr::memchr(b'{', key)? + 1..];
+    memchr::memchr(b'}', rest).filter(|&end| end > 0).map(|end| &rest[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_match_redis_cluster() {
+        assert_eq!(Slot::of_key(b"123456789").number(), 0x31c3);
+        assert_eq!(Slot::of_key(b"foo").number(), 12182);
+    }
+
+    #[test]
+    fn only_the_first_non_empty_braces_are_a_tag() {
+        assert_eq!(hash_tag(b"{user}.name"), Some(&b"user"[..]));
+        assert_eq!(hash_tag(b"a{b}{c}"), Some(&b"b"[..]));
+        assert_eq!(hash_tag(b"a{{b}}"), Some(&b"{b"[..]));
+        assert_eq!(hash_tag(b"a{}{b}"), None);
+        assert_eq!(hash_tag(b"a}{b"), None);
+    }
+}

@@ -1,0 +1,235 @@
+//! Mutual TLS for the admin and peer ports.
+//!
+//! Each cluster has its own [`Authority`], so holding a certificate means belonging to the cluster,
+//! and a process of another cluster that has taken over an address fails the handshake.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::client::Resumption;
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+/// Every node's certificate has this name, because addresses change and proxies hide them.
+const NODE_NAME: &str = "node.ringcache.internal";
+const CONTROL_NAME: &str = "control.ringcache.internal";
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read the PEM bundle: {0}")]
+    Pem(#[from] pem::Error),
+    #[error("the PEM bundle has {found} certificates, but needs {needed}")]
+    Certificates { found: usize, needed: &'static str },
+    #[error("cannot make a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error("the certificates or the key are not usable: {0}")]
+    Unusable(#[from] rustls::Error),
+    #[error("the authority's certificate is not usable: {0}")]
+    Verifier(#[from] VerifierBuilderError),
+}
+
+/// A cluster's certificate authority.
+pub struct Authority {
+    certificate: String,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+impl Authority {
+    pub fn generate() -> Result<Self, TlsError> {
+        let (params, key) = (authority_params(), KeyPair::generate()?);
+        let certificate = params.self_signed(&key)?.pem();
+        Ok(Self { certificate, issuer: Issuer::new(params, key) })
+    }
+
+    /// Reads what [`to_pem`](Self::to_pem) wrote.
+    pub fn from_pem(bundle: &str) -> Result<Self, TlsError> {
+        let key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(bundle.as_bytes())?)?;
+        let _: [_; 1] = certificates(bundle, "the authority's alone")?;
+        let certificate = bundle
+            .split_inclusive("-----END CERTIFICATE-----")
+            .find_map(|part| part.find("-----BEGIN CERTIFICATE-----").map(|start| &part[start..]))
+            .ok_or(pem::Error::NoItemsFound)?;
+        Ok(Self {
+            certificate: format!("{certificate}\n"),
+            issuer: Issuer::new(authority_params(), key),
+        })
+    }
+
+    /// The certificate and the private key.
+    pub fn to_pem(&self) -> String {
+        format!("{}{}", self.certificate, self.issuer.key().serialize_pem())
+    }
+
+    /// A bundle for [`Identity::from_pem`] that can both accept and connect.
+    pub fn issue_node(&self) -> Result<String, TlsError> {
+        use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+        self.issue(NODE_NAME, vec![ServerAuth, ClientAuth])
+    }
+
+    /// A bundle for [`Identity::from_pem`] that can only connect.
+    pub fn issue_control(&self) -> Result<String, TlsError> {
+        self.issue(CONTROL_NAME, vec![ExtendedKeyUsagePurpose::ClientAuth])
+    }
+
+    fn issue(&self, name: &str, usages: Vec<ExtendedKeyUsagePurpose>) -> Result<String, TlsError> {
+        let mut params = params_for(name);
+        params.subject_alt_names = vec![rcgen::SanType::DnsName(name.try_into()?)];
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = usages;
+        let key = KeyPair::generate()?;
+        let leaf = params.signed_by(&key, &self.issuer)?;
+        Ok(format!("{}{}{}", leaf.pem(), self.certificate, key.serialize_pem()))
+    }
+}
+
+/// Constant, so that an authority read back from PEM signs under the name in its certificate.
+fn authority_params() -> CertificateParams {
+    let mut params = params_for("ringcache cluster authority");
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    params
+}
+
+fn params_for(common_name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    // Neither a wrong clock nor the passing of time may split a cluster.
+    params.not_before = rcgen::date_time_ymd(2000, 1, 1);
+    params.not_after = rcgen::date_time_ymd(2200, 1, 1);
+    params
+}
+
+fn certificates<const N: usize>(
+    bundle: &str,
+    needed: &'static str,
+) -> Result<[CertificateDer<'static>; N], TlsError> {
+    let all = CertificateDer::pem_slice_iter(bundle.as_bytes()).collect::<Result<Vec<_>, _>>()?;
+    all.try_into().map_err(|all: Vec<_>| TlsError::Certificates { found: all.len(), needed })
+}
+
+/// A process's proof that it belongs to a cluster, and its means to demand the same of others.
+#[derive(Clone)]
+pub struct Identity {
+    acceptor: TlsAcceptor,
+    connector: TlsConnector,
+}
+
+impl Identity {
+    /// Reads one bundle: its own certificate, then the authority's, and its private key.
+    pub fn from_pem(bundle: &str) -> Result<Self, TlsError> {
+        let [leaf, authority] = certificates(bundle, "its own and then the authority's")?;
+        let key = PrivateKeyDer::from_pem_slice(bundle.as_bytes())?;
+        let mut roots = RootCertStore::empty();
+        roots.add(authority)?;
+        let (roots, provider) = (Arc::new(roots), Arc::new(provider()));
+
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
+        let mut server = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![leaf.clone()], key.clone_key())?;
+        let mut client = ClientConfig::builder_with_provider(provider)
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(vec![leaf], key)?;
+        // Links are long-lived, and all nodes share a name, so tickets would go to the wrong one.
+        server.send_tls13_tickets = 0;
+        client.resumption = Resumption::disabled();
+
+        Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
+    }
+
+    /// Requires a client certificate from the same authority. The caller sets the time limit.
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<server::TlsStream<TcpStream>> {
+        stream.set_nodelay(true)?;
+        self.acceptor.accept(stream).await
+    }
+
+    /// Requires a node's certificate from the same authority. The caller sets the time limit.
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<client::TlsStream<TcpStream>> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let name = ServerName::try_from(NODE_NAME).map_err(io::Error::other)?;
+        self.connector.connect(name, stream).await
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").finish_non_exhaustive()
+    }
+}
+
+/// Replication runs over these links, so the fastest cipher comes first.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and builds anywhere")]
+fn provider() -> CryptoProvider {
+    use ring::cipher_suite::{TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256};
+    CryptoProvider {
+        cipher_suites: vec![TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256],
+        ..ring::default_provider()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::CipherSuite;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// The cipher that the server agreed to, if it accepted the client.
+    async fn handshake(server: &str, client: &str) -> io::Result<CipherSuite> {
+        let [server, client] = [server, client].map(|pem| Identity::from_pem(pem).unwrap());
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let accept = async { server.accept(listener.accept().await?.0).await };
+        let (accepted, _) = tokio::join!(accept, client.connect(listener.local_addr()?));
+        Ok(accepted?.get_ref().1.negotiated_cipher_suite().unwrap().suite())
+    }
+
+    #[tokio::test]
+    async fn a_node_accepts_nodes_and_control_from_a_reloaded_authority() {
+        let authority = Authority::generate().unwrap();
+        let reloaded = Authority::from_pem(&authority.to_pem()).unwrap();
+        assert_eq!(reloaded.to_pem(), authority.to_pem());
+        for client in [reloaded.issue_node(), reloaded.issue_control()] {
+            let cipher = handshake(&authority.issue_node().unwrap(), &client.unwrap()).await;
+            assert_eq!(cipher.unwrap(), CipherSuite::TLS13_AES_128_GCM_SHA256);
+        }
+    }
+
+    #[tokio::test]
+    async fn another_cluster_is_refused_by_either_side() {
+        let [ours, theirs] = [(); 2].map(|()| Authority::generate().unwrap());
+        let (node, stranger) = (ours.issue_node().unwrap(), theirs.issue_node().unwrap());
+        // It trusts our authority, so any refusal is ours.
+        let stranger = stranger.replace(&theirs.certificate, &ours.certificate);
+        assert!(handshake(&node, &stranger).await.is_err());
+        assert!(handshake(&stranger, &node).await.is_err());
+    }
+
+    #[tokio::test]
+    async fn control_cannot_stand_in_for_a_node() {
+        let authority = Authority::generate().unwrap();
+        let (control, node) = (authority.issue_control().unwrap(), authority.issue_node().unwrap());
+        assert!(handshake(&control, &node).await.is_err());
+    }
+
+    #[test]
+    fn the_wrong_bundle_is_an_error() {
+        let authority = Authority::generate().unwrap();
+        assert!(Identity::from_pem("").is_err());
+        assert!(Identity::from_pem(&authority.to_pem()).is_err());
+        assert!(Authority::from_pem(&authority.issue_node().unwrap()).is_err());
+    }
+}

@@ -1,0 +1,110 @@
+//! The state of a cluster, for people and for status fields.
+
+use crate::admin::{Holding, NodeStatus};
+use crate::observation::{Observation, Observations};
+use crate::{BootId, Epoch, Inputs, Member, Shard, ShardId, Topology, timing};
+
+/// Holds no times or offsets, so it does not change while the cluster is at rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct View {
+    /// Of the stored topology. `None` until one is loaded or formed.
+    pub epoch: Option<Epoch>,
+    /// Indexed by [`ShardId`]. Empty while there is no topology.
+    pub shards: Vec<ShardView>,
+    /// One for each candidate, in their order.
+    pub nodes: Vec<NodeView>,
+    /// Every node that answers follows `epoch`.
+    pub converged: bool,
+    /// Converged, every shard is serving, and each has the replicas that the spec asks for in sync.
+    pub complete: bool,
+    /// The topology has been looked for, and every address probed, at least once. Until then the
+    /// rest says only that this loop is new, and is no reason to change a label or a status.
+    pub informed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShardView {
+    pub primary: String,
+    /// The primary answers, and knows that it is the primary.
+    pub serving: bool,
+    /// Those that answer, hold a whole copy and are connected to the primary.
+    pub replicas_in_sync: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeView {
+    pub name: String,
+    pub shard: ShardId,
+    /// Of the process that answers there, or else of the member that last did.
+    pub role: Option<Role>,
+    pub reachable: bool,
+    /// Of the topology that it follows, if it answers and has one.
+    pub epoch: Option<Epoch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Primary,
+    Replica { in_sync: bool },
+}
+
+impl View {
+    pub(crate) fn new(
+        inputs: &Inputs,
+        topology: Option<&Topology>,
+        observations: &Observations,
+        informed: bool,
+    ) -> Self {
+        let epoch = topology.map(|topology| topology.epoch);
+        let shards = topology.map_or(&[][..], |topology| &topology.shards);
+        let nodes = inputs.candidates.iter().map(|candidate| {
+            let status = observations.get(&candidate.admin).and_then(Observation::status);
+            let status = status.filter(|status| status.name == candidate.name);
+            let role = shards.get(candidate.shard.index()).and_then(|shard| {
+                let last_there = shard.members().find(|member| member.admin == candidate.admin);
+                let boot = status.map(|status| status.boot);
+                role_in(shard, boot.or(last_there.map(|member| member.boot))?)
+            });
+            NodeView {
+                name: candidate.name.clone(),
+                shard: candidate.shard,
+                role,
+                reachable: status.is_some(),
+                epoch: status.and_then(|status| status.epoch),
+            }
+        });
+        let nodes = nodes.collect();
+        let shards: Vec<_> = shards.iter().map(|shard| shard_view(shard, observations)).collect();
+        let mut statuses = observations.values().filter_map(Observation::status);
+        let converged = epoch.is_some() && statuses.all(|status| status.epoch == epoch);
+        let wanted = usize::from(inputs.spec.replicas);
+        let complete = converged
+            && shards.iter().all(|shard| shard.serving && shard.replicas_in_sync >= wanted);
+        Self { epoch, shards, nodes, converged, complete, informed }
+    }
+}
+
+fn role_in(shard: &Shard, boot: BootId) -> Option<Role> {
+    if shard.primary.boot == boot {
+        return Some(Role::Primary);
+    }
+    let replica = shard.replicas.iter().find(|replica| replica.member.boot == boot)?;
+    Some(Role::Replica { in_sync: replica.in_sync })
+}
+
+fn shard_view(shard: &Shard, observations: &Observations) -> ShardView {
+    let holding = |member: &Member| {
+        let status: &NodeStatus = observations.get(&member.admin)?.status()?;
+        (status.boot == member.boot).then_some(status.holding)
+    };
+    let follows = |holding| {
+        matches!(holding, Holding::Whole { source, silent_ms, connected: true, .. }
+            if source == shard.primary.boot && u128::from(silent_ms) < timing::OUT_OF_SYNC.as_millis())
+    };
+    let in_sync = shard.replicas.iter().filter(|replica| replica.in_sync);
+    ShardView {
+        primary: shard.primary.name.clone(),
+        serving: matches!(holding(&shard.primary), Some(Holding::Original { .. })),
+        replicas_in_sync: in_sync.filter(|replica| holding(&replica.member).is_some_and(follows)).count(),
+    }
+}
