@@ -1,0 +1,156 @@
+//! The load generator: one thread, in a closed loop.
+//!
+//! It has to outrun any server, so it allocates nothing per request and never sleeps. It also
+//! stays out of epoll: on loopback the kernel delivers a reply inside the server's `write`, and
+//! would charge the server for notifying and waking the reader.
+
+mod connection;
+pub mod item;
+mod reply;
+pub mod request;
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use hdrhistogram::Histogram;
+
+use self::connection::Connection;
+use self::item::Item;
+use self::request::Command;
+
+/// A server that finishes no batch for this long has hung.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub command: Command,
+    pub value_bytes: usize,
+    pub connections: NonZeroUsize,
+    pub pipeline: NonZeroUsize,
+}
+
+/// Sends `command` once for each of the items numbered `numbers`.
+pub fn sweep(
+    address: SocketAddr,
+    command: Command,
+    value_bytes: usize,
+    numbers: Range<u32>,
+) -> Result<()> {
+    let shape = Shape {
+        command,
+        value_bytes,
+        connections: const { NonZeroUsize::new(8).unwrap() },
+        pipeline: const { NonZeroUsize::new(32).unwrap() },
+    };
+    Load::connect(address, shape)?.run(&mut numbers.map(Item), Duration::MAX, None)?;
+    Ok(())
+}
+
+pub struct Load {
+    connections: Vec<Connection>,
+}
+
+impl Load {
+    pub fn connect(address: SocketAddr, shape: Shape) -> Result<Self> {
+        let connections = (0..shape.connections.get())
+            .map(|_| Connection::open(address, shape))
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("connecting to {address}"))?;
+        Ok(Self { connections })
+    }
+
+    /// Sends a request per item until the items or the time run out, then waits for what is in
+    /// flight. Returns the number of replies, all of them checked.
+    pub fn run(
+        &mut self,
+        items: &mut impl Iterator<Item = Item>,
+        duration: Duration,
+        mut round_trips_ns: Option<&mut Histogram<u64>>,
+    ) -> Result<u64> {
+        let start = Instant::now();
+        let mut sent_at = vec![start; self.connections.len()];
+        let mut replies = 0;
+        let mut last_progress = (start, replies);
+        loop {
+            let now = Instant::now();
+            if replies > last_progress.1 {
+                last_progress = (now, replies);
+            }
+            ensure!(now - last_progress.0 < STALL_TIMEOUT, "no reply in {STALL_TIMEOUT:?}");
+
+            let sending = now - start < duration;
+            for (connection, sent_at) in self.connections.iter_mut().zip(&mut sent_at) {
+                if !connection.is_idle() {
+                    let Some(answered) = connection.poll()? else { continue };
+                    replies += answered as u64;
+                    if let Some(histogram) = &mut round_trips_ns {
+                        histogram.record(sent_at.elapsed().as_nanos() as u64)?;
+                    }
+                }
+                if sending {
+                    if round_trips_ns.is_some() {
+                        *sent_at = Instant::now();
+                    }
+                    connection.start_batch(items)?;
+                }
+            }
+            if self.connections.iter().all(Connection::is_idle) {
+                return Ok(replies);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+    use std::thread;
+
+    use super::request::Template;
+    use super::*;
+
+    /// Sends five `SET`s, three at a time, to a server that gives `replies` a byte at a time.
+    fn five_sets(replies: &'static [&'static str]) -> Result<u64> {
+        // Too large for one write to take a whole batch.
+        let value_bytes = 4 << 20;
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let address = listener.local_addr()?;
+        thread::spawn(move || -> std::io::Result<()> {
+            let (mut stream, _) = listener.accept()?;
+            stream.set_nodelay(true)?;
+            let mut request = Template::new(Command::Set, value_bytes).bytes().to_vec();
+            for reply in replies {
+                stream.read_exact(&mut request)?;
+                reply.bytes().try_for_each(|byte| stream.write_all(&[byte]))?;
+            }
+            Ok(())
+        });
+        let pipeline = NonZeroUsize::new(3).unwrap();
+        let shape =
+            Shape { command: Command::Set, value_bytes, connections: NonZeroUsize::MIN, pipeline };
+        Load::connect(address, shape)?.run(&mut (0..5).map(Item), Duration::MAX, None)
+    }
+
+    #[test]
+    fn every_request_is_counted_once_across_partial_reads_and_writes() {
+        assert_eq!(five_sets(&["+OK\r\n"; 5]).unwrap(), 5);
+    }
+
+    #[test]
+    fn a_bad_reply_ends_the_run_and_names_its_key() {
+        let error = five_sets(&["+OK\r\n", "+OK\r\n", "-ERR no\r\n", "+OK\r\n"]).unwrap_err();
+        assert_eq!(
+            format!("{error:#}"),
+            "key:0000000000000002: the server answered with an error: ERR no"
+        );
+    }
+
+    #[test]
+    fn a_server_that_goes_away_ends_the_run() {
+        assert!(five_sets(&["+OK\r\n"; 3]).is_err());
+    }
+}

@@ -1,0 +1,60 @@
+//! A blocking client, for the few questions asked between measurements.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::process::field;
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Client(BufReader<TcpStream>);
+
+impl Client {
+    pub fn connect(address: SocketAddr) -> Result<Self> {
+        let stream =
+            TcpStream::connect(address).with_context(|| format!("connecting to {address}"))?;
+        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+        Ok(Self(BufReader::new(stream)))
+    }
+
+    /// The text of a status, integer or string reply.
+    pub fn call(&mut self, words: &[&str]) -> Result<String> {
+        let mut request = format!("*{}\r\n", words.len());
+        request.extend(words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())));
+        self.0.get_mut().write_all(request.as_bytes())?;
+        self.read_reply().with_context(|| words.join(" "))
+    }
+
+    pub fn key_count(&mut self) -> Result<u64> {
+        self.call(&["DBSIZE"])?.parse().context("DBSIZE gave no number")
+    }
+
+    /// Numeric fields of one section of `INFO`, all from the same moment.
+    pub fn info<const N: usize>(&mut self, section: &str, names: [&str; N]) -> Result<[u64; N]> {
+        let text = self.call(&["INFO", section])?;
+        let mut numbers = [0; N];
+        for (number, name) in numbers.iter_mut().zip(names) {
+            *number = field(&text, name)
+                .and_then(|value| value.parse().ok())
+                .with_context(|| format!("INFO {section} has no number {name}"))?;
+        }
+        Ok(numbers)
+    }
+
+    fn read_reply(&mut self) -> Result<String> {
+        let mut line = String::new();
+        self.0.read_line(&mut line)?;
+        match line.trim_end().split_at_checked(1) {
+            Some(("+" | ":", text)) => Ok(text.into()),
+            Some(("$", length)) if let Ok(length) = length.parse::<u32>() => {
+                let mut text = String::new();
+                self.0.by_ref().take(u64::from(length) + 2).read_to_string(&mut text)?;
+                Ok(text.strip_suffix("\r\n").context("the reply was cut short")?.into())
+            }
+            _ => bail!("the server answered {line:?}"),
+        }
+    }
+}

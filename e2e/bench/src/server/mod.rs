@@ -1,0 +1,142 @@
+//! Starts the servers under test, on loopback.
+
+pub mod answer_loop;
+pub mod client;
+pub mod process;
+mod programs;
+pub mod tether;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::client::Client;
+use self::process::Process;
+pub use self::programs::{Kind, Programs};
+use crate::cores::Cores;
+use crate::load::request::{self, Template};
+
+/// More than any suite stores by default, so that the node evicts nothing.
+const AMPLE_MEMORY: &str = "4Gi";
+/// The client and metrics ports of a local cluster's first node, before the offset.
+const PLAIN_PORT: u16 = 6379;
+const OTHER_PORTS: [u16; 4] = [6380, 8080, 9090, 11211];
+
+/// No persistence, no bookkeeping that can be turned off, and no threads to share the one core.
+const PEER_SETTINGS: [(&str, &str); 8] = [
+    ("--bind", "127.0.0.1"),
+    ("--save", ""),
+    ("--appendonly", "no"),
+    // A stray dump.rdb in the working directory would be loaded.
+    ("--dbfilename", "never-written.rdb"),
+    ("--io-threads", "1"),
+    ("--latency-tracking", "no"),
+    ("--slowlog-log-slower-than", "-1"),
+    ("--loglevel", "warning"),
+];
+
+/// What a server is about to be measured for.
+#[derive(Clone, Copy)]
+pub enum Setup {
+    Speed { value_bytes: usize },
+    Memory,
+    Limit { mebibytes: u32 },
+}
+
+pub struct Server {
+    pub kind: Kind,
+    pub address: SocketAddr,
+    pub process: Process,
+}
+
+pub struct Launcher {
+    pub programs: Programs,
+    pub cores: Cores,
+}
+
+impl Launcher {
+    /// Starts an empty server on one core, and waits until it listens.
+    pub fn start(&self, kind: Kind, setup: Setup) -> Result<Server> {
+        let command = tether::command(self.programs.path(kind), self.cores.one());
+        let (process, address) = match kind {
+            Kind::Ringcache => start_node(command, setup),
+            Kind::Valkey | Kind::Redis => start_peer(command, setup),
+            Kind::Limit => start_answer_loop(command, setup),
+        }
+        .with_context(|| format!("starting {kind}"))?;
+        Ok(Server { kind, address, process })
+    }
+
+    /// Starts `cache-node local` on every core but the load's, and waits until it takes writes.
+    pub fn start_cluster(&self, port_offset: u16) -> Result<Server> {
+        // Were a port taken, the load could go to whatever holds it.
+        for port in OTHER_PORTS.into_iter().chain([PLAIN_PORT]) {
+            let port = port.checked_add(port_offset).context("--port-offset is too large")?;
+            TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+                .with_context(|| format!("port {port} is not free: pass another --port-offset"))?;
+        }
+        let address = (Ipv4Addr::LOCALHOST, PLAIN_PORT + port_offset).into();
+        let mut command = tether::command(self.programs.path(Kind::Ringcache), self.cores.all());
+        let mut process =
+            Process::spawn(command.args(["local", "--port-offset", &port_offset.to_string()]))?;
+        process.wait_until(|| write_to_every_shard(address)).context("starting the cluster")?;
+        Ok(Server { kind: Kind::Ringcache, address, process })
+    }
+}
+
+type Started = Result<(Process, SocketAddr)>;
+
+fn start_node(mut command: Command, setup: Setup) -> Started {
+    let memory = match setup {
+        Setup::Limit { mebibytes } => format!("{mebibytes}Mi"),
+        Setup::Speed { .. } | Setup::Memory => AMPLE_MEMORY.into(),
+    };
+    command.args(["serve", "--memory", &memory, "--workers", "1"]);
+    command.args(["--redis-port", "0", "--cluster-port", "0", "--metrics-port", "0"]);
+    start_announcing(command)
+}
+
+fn start_answer_loop(mut command: Command, setup: Setup) -> Started {
+    let Setup::Speed { value_bytes } = setup else {
+        bail!("it stores nothing, so only `speed` can measure it");
+    };
+    let request_bytes = Template::new(request::Command::Set, value_bytes).bytes().len();
+    command.args(["answer-loop", "--request-bytes", &request_bytes.to_string()]);
+    start_announcing(command)
+}
+
+/// Starts a server that picks its own port and prints it.
+fn start_announcing(mut command: Command) -> Started {
+    let process = Process::spawn(&mut command)?;
+    let line = process.first_line()?;
+    let address = line
+        .strip_prefix("redis ")
+        .and_then(|address| address.trim().parse::<SocketAddr>().ok())
+        .filter(|address| address.ip().is_loopback())
+        .with_context(|| format!("it printed {line:?} in place of `redis 127.0.0.1:PORT`"))?;
+    Ok((process, address))
+}
+
+fn start_peer(mut command: Command, setup: Setup) -> Started {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    command.args(["--port", &address.port().to_string()]);
+    command.args(PEER_SETTINGS.iter().flat_map(|&(name, value)| [name, value]));
+    if let Setup::Limit { mebibytes } = setup {
+        command.args(["--maxmemory", &format!("{mebibytes}mb")]);
+        command.args(["--maxmemory-policy", "allkeys-lru"]);
+    }
+    let mut process = Process::spawn(&mut command)?;
+    let pid = process.pid().as_raw() as u64;
+    process.wait_until(|| {
+        let [listener] = Client::connect(address)?.info("server", ["process_id"])?;
+        ensure!(listener == pid, "another server took {address}");
+        Ok(())
+    })?;
+    Ok((process, address))
+}
+
+fn write_to_every_shard(address: SocketAddr) -> Result<()> {
+    let mut client = Client::connect(address)?;
+    (0..64).try_for_each(|key| client.call(&["SET", &format!("ready:{key}"), ""]).map(drop))
+}
