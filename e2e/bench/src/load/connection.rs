@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Shape;
 use super::item::{Item, KEY_PREFIX};
-use super::reply::{Checker, LONGEST_LINE_BYTES};
+use super::reply::{BadReply, Checker, LONGEST_LINE_BYTES};
 use super::request::Template;
 
 pub struct Connection {
@@ -21,7 +21,10 @@ pub struct Connection {
     sent_bytes: usize,
     replies: Vec<u8>,
     received_bytes: usize,
+    checked_bytes: usize,
     checked_replies: usize,
+    may_refuse: bool,
+    pub refusals: u64,
 }
 
 impl Connection {
@@ -39,11 +42,20 @@ impl Connection {
             sent_bytes: 0,
             replies: vec![0; checker.reply_bytes() * pipeline + LONGEST_LINE_BYTES],
             received_bytes: 0,
+            checked_bytes: 0,
             checked_replies: 0,
+            may_refuse: false,
+            refusals: 0,
             template,
             checker,
             pipeline,
         })
+    }
+
+    /// Counts `OOM` errors from now on, instead of failing on them.
+    pub fn allow_refusals(&mut self) {
+        self.may_refuse = true;
+        self.replies.resize(self.replies.len() + self.pipeline * LONGEST_LINE_BYTES, 0);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -57,7 +69,8 @@ impl Connection {
         for (request, &item) in requests.zip(&self.batch) {
             self.template.patch(request, item);
         }
-        (self.sent_bytes, self.received_bytes, self.checked_replies) = (0, 0, 0);
+        (self.sent_bytes, self.received_bytes) = (0, 0);
+        (self.checked_bytes, self.checked_replies) = (0, 0);
         self.send()
     }
 
@@ -71,16 +84,23 @@ impl Connection {
         ensure!(bytes > 0, "the server closed the connection");
         self.received_bytes += bytes;
 
-        let reply_bytes = self.checker.reply_bytes();
-        let mut unchecked = &self.replies[self.checked_replies * reply_bytes..self.received_bytes];
         for &item in &self.batch[self.checked_replies..] {
-            let key = || format!("{KEY_PREFIX}{}", item.key_digits().escape_ascii());
-            if !self.checker.check(unchecked, item).with_context(key)? {
-                return Ok(None);
-            }
-            unchecked = &unchecked[reply_bytes..];
+            let unchecked = &self.replies[self.checked_bytes..self.received_bytes];
+            self.checked_bytes += match self.checker.check(unchecked, item) {
+                Ok(true) => self.checker.reply_bytes(),
+                Ok(false) => return Ok(None),
+                Err(BadReply::Error(text)) if self.may_refuse && text.starts_with("OOM ") => {
+                    self.refusals += 1;
+                    "-".len() + text.len() + "\r\n".len()
+                }
+                Err(bad) => {
+                    let key = format!("{KEY_PREFIX}{}", item.key_digits().escape_ascii());
+                    return Err(bad).context(key);
+                }
+            };
             self.checked_replies += 1;
         }
+        let unchecked = &self.replies[self.checked_bytes..self.received_bytes];
         ensure!(unchecked.is_empty(), "a reply to no request: {}", unchecked.escape_ascii());
         self.batch.clear();
         Ok(Some(self.checked_replies))

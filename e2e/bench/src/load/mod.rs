@@ -32,21 +32,16 @@ pub struct Shape {
     pub pipeline: NonZeroUsize,
 }
 
-/// Sends `command` once for each of the items numbered `numbers`.
-pub fn sweep(
-    address: SocketAddr,
-    command: Command,
-    value_bytes: usize,
-    numbers: Range<u32>,
-) -> Result<()> {
-    let shape = Shape {
-        command,
-        value_bytes,
-        connections: const { NonZeroUsize::new(8).unwrap() },
-        pipeline: const { NonZeroUsize::new(32).unwrap() },
-    };
-    Load::connect(address, shape)?.run(&mut numbers.map(Item), Duration::MAX, None)?;
-    Ok(())
+impl Shape {
+    /// For going through many items quickly, untimed.
+    pub fn bulk(command: Command, value_bytes: usize) -> Self {
+        Self {
+            command,
+            value_bytes,
+            connections: const { NonZeroUsize::new(8).unwrap() },
+            pipeline: const { NonZeroUsize::new(32).unwrap() },
+        }
+    }
 }
 
 pub struct Load {
@@ -60,6 +55,20 @@ impl Load {
             .collect::<Result<_, _>>()
             .with_context(|| format!("connecting to {address}"))?;
         Ok(Self { connections })
+    }
+
+    /// Counts `OOM` errors from now on, instead of failing on them.
+    pub fn allow_refusals(&mut self) {
+        self.connections.iter_mut().for_each(Connection::allow_refusals);
+    }
+
+    pub fn refusals(&self) -> u64 {
+        self.connections.iter().map(|connection| connection.refusals).sum()
+    }
+
+    /// Sends one request for each of the items numbered `numbers`.
+    pub fn sweep(&mut self, numbers: Range<u32>) -> Result<u64> {
+        self.run(&mut numbers.map(Item), Duration::MAX, None)
     }
 
     /// Sends a request per item until the items or the time run out, then waits for what is in
@@ -113,12 +122,12 @@ mod tests {
     use super::request::Template;
     use super::*;
 
-    /// Sends five `SET`s, three at a time, to a server that gives `replies` a byte at a time.
-    fn five_sets(replies: &'static [&'static str]) -> Result<u64> {
+    /// Sends `SET`s three at a time, to a server that gives `replies` a byte at a time.
+    fn load(replies: &'static [&'static str]) -> Load {
         // Too large for one write to take a whole batch.
         let value_bytes = 4 << 20;
-        let listener = TcpListener::bind("127.0.0.1:0")?;
-        let address = listener.local_addr()?;
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
         thread::spawn(move || -> std::io::Result<()> {
             let (mut stream, _) = listener.accept()?;
             stream.set_nodelay(true)?;
@@ -132,17 +141,18 @@ mod tests {
         let pipeline = NonZeroUsize::new(3).unwrap();
         let shape =
             Shape { command: Command::Set, value_bytes, connections: NonZeroUsize::MIN, pipeline };
-        Load::connect(address, shape)?.run(&mut (0..5).map(Item), Duration::MAX, None)
+        Load::connect(address, shape).unwrap()
     }
 
     #[test]
     fn every_request_is_counted_once_across_partial_reads_and_writes() {
-        assert_eq!(five_sets(&["+OK\r\n"; 5]).unwrap(), 5);
+        assert_eq!(load(&["+OK\r\n"; 5]).sweep(0..5).unwrap(), 5);
     }
 
     #[test]
     fn a_bad_reply_ends_the_run_and_names_its_key() {
-        let error = five_sets(&["+OK\r\n", "+OK\r\n", "-ERR no\r\n", "+OK\r\n"]).unwrap_err();
+        let error =
+            load(&["+OK\r\n", "+OK\r\n", "-ERR no\r\n", "+OK\r\n"]).sweep(0..5).unwrap_err();
         assert_eq!(
             format!("{error:#}"),
             "key:0000000000000002: the server answered with an error: ERR no"
@@ -150,7 +160,18 @@ mod tests {
     }
 
     #[test]
+    fn a_refusal_is_counted_only_where_allowed() {
+        let replies = &["+OK\r\n", "-OOM full\r\n", "+OK\r\n", "-ERR no\r\n"];
+        assert!(load(replies).sweep(0..3).is_err());
+
+        let mut lenient = load(replies);
+        lenient.allow_refusals();
+        assert_eq!((lenient.sweep(0..3).unwrap(), lenient.refusals()), (3, 1));
+        assert!(lenient.sweep(3..4).is_err());
+    }
+
+    #[test]
     fn a_server_that_goes_away_ends_the_run() {
-        assert!(five_sets(&["+OK\r\n"; 3]).is_err());
+        assert!(load(&["+OK\r\n"; 3]).sweep(0..5).is_err());
     }
 }

@@ -3,11 +3,11 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
@@ -38,7 +38,10 @@ impl Process {
     }
 
     pub fn first_line(&self) -> Result<String> {
-        self.stdout_lines.recv_timeout(START_TIMEOUT).context("it did not print its address")
+        self.stdout_lines.recv_timeout(START_TIMEOUT).map_err(|error| match error {
+            RecvTimeoutError::Timeout => anyhow!("it printed nothing in {START_TIMEOUT:?}"),
+            RecvTimeoutError::Disconnected => anyhow!("it ended without printing its address"),
+        })
     }
 
     /// Repeats `probe` until it succeeds, the process exits, or it has had long enough to start.

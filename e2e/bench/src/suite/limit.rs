@@ -7,7 +7,7 @@ use clap::{Parser, value_parser};
 
 use crate::load::item::KEY_BYTES;
 use crate::load::request::Command;
-use crate::load::sweep;
+use crate::load::{Load, Shape};
 use crate::report::{BLANK, Table, grouped, verdict};
 use crate::server::client::Client;
 use crate::server::{Kind, Launcher, Setup};
@@ -36,6 +36,7 @@ struct Outcome {
     peak_resident_bytes: u64,
     /// The emptiest that a phase of the smallest values left it.
     least_fill: Fill,
+    refusals: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -55,9 +56,11 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
         "items and index",
         "target",
         "items held",
+        "writes refused",
     ]);
     for &kind in servers {
-        let Outcome { peak_resident_bytes, least_fill } = measure(launcher, kind, options)?;
+        let Outcome { peak_resident_bytes, least_fill, refusals } =
+            measure(launcher, kind, options)?;
         let useful_percent = 100.0 * least_fill.item_and_index_bytes as f64 / limit_bytes as f64;
         let judge = |target: String, met| match kind {
             Kind::Ringcache => verdict(&target, met),
@@ -70,6 +73,7 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
             format!("{useful_percent:.1}%"),
             judge(format!("{TARGET_USEFUL_PERCENT}%"), useful_percent >= TARGET_USEFUL_PERCENT),
             grouped(least_fill.items as f64),
+            grouped(refusals as f64),
         ]);
     }
     println!(
@@ -86,14 +90,20 @@ fn measure(launcher: &Launcher, kind: Kind, options: &Options) -> Result<Outcome
     eprintln!("{kind}: pid {}, {}", server.process.pid(), server.address);
     let mut client = Client::connect(server.address)?;
     let mut fills = Vec::new();
+    let mut refusals = 0;
     let mut written = 0_u32;
     for &value_bytes in SWING.iter().cycle().take(options.phases.into()) {
         let items =
             (u64::from(options.memory_mib) * MIB).div_ceil((KEY_BYTES + value_bytes) as u64);
         let end = u32::try_from(u64::from(written) + items).context("too many keys to number")?;
         let phase = format!("{kind}, {items} values of {value_bytes} B");
-        sweep(server.address, Command::Set, value_bytes, written..end)
-            .with_context(|| phase.clone())?;
+        let mut load = Load::connect(server.address, Shape::bulk(Command::Set, value_bytes))?;
+        // Redis refuses some of these writes. The node has to evict and take every one.
+        if kind.is_peer() {
+            load.allow_refusals();
+        }
+        load.sweep(written..end).with_context(|| phase.clone())?;
+        refusals += load.refusals();
         written = end;
         eprintln!("{phase}: peak {} MiB", server.process.peak_resident_bytes()? / MIB);
         if value_bytes == SMALLEST {
@@ -103,6 +113,7 @@ fn measure(launcher: &Launcher, kind: Kind, options: &Options) -> Result<Outcome
     Ok(Outcome {
         peak_resident_bytes: server.process.peak_resident_bytes()?,
         least_fill: fills.into_iter().min().context("no phase had the smallest values")?,
+        refusals,
     })
 }
 

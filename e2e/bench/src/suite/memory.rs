@@ -9,7 +9,7 @@ use clap::Parser;
 
 use crate::load::item::KEY_BYTES;
 use crate::load::request::Command;
-use crate::load::sweep;
+use crate::load::{Load, Shape};
 use crate::report::{BLANK, Table, grouped, verdict};
 use crate::server::client::Client;
 use crate::server::{Kind, Launcher, Setup};
@@ -85,9 +85,11 @@ fn measure(launcher: &Launcher, kind: Kind, value_bytes: usize, keys: u32) -> Re
     ensure!(client.key_count()? == 0, "it did not start empty");
     let idle_bytes = server.process.resident_bytes()? as f64;
 
-    sweep(server.address, Command::Set, value_bytes, 0..keys)?;
+    let sweep =
+        |command| Load::connect(server.address, Shape::bulk(command, value_bytes))?.sweep(0..keys);
+    sweep(Command::Set)?;
     // Proves that the values are there, and lets a peer finish a rehash and free its old table.
-    sweep(server.address, Command::Get, value_bytes, 0..keys)?;
+    sweep(Command::Get)?;
     let held = client.key_count()?;
     ensure!(held == u64::from(keys), "DBSIZE is {held}");
     if kind.is_peer() {

@@ -10,7 +10,7 @@ use hdrhistogram::Histogram;
 
 use crate::load::item::{self, KEY_BYTES};
 use crate::load::request::Command;
-use crate::load::{self, Load, Shape};
+use crate::load::{Load, Shape};
 use crate::report::grouped;
 use crate::server::Server;
 use crate::server::process::cpu_time;
@@ -71,8 +71,10 @@ impl Workload {
     }
 
     pub fn preload(&self, server: &Server) -> Result<()> {
-        load::sweep(server.address, Command::Set, self.value_size, 0..self.keys.get())
-            .with_context(|| format!("preloading {}", server.kind))
+        Load::connect(server.address, Shape::bulk(Command::Set, self.value_size))?
+            .sweep(0..self.keys.get())
+            .with_context(|| format!("preloading {}", server.kind))?;
+        Ok(())
     }
 
     /// Within a round, every server is sent the same sequence of keys.
@@ -127,7 +129,7 @@ impl fmt::Display for Workload {
             f,
             "Loopback TCP, {connections} connections, {} keys of {KEY_BYTES} B drawn uniformly,\n\
              incompressible values of {value_size} B, a TTL on each, every reply checked.\n\
-             Median (lowest–highest) of {rounds} rounds of {seconds:?}.",
+             Median (lowest–highest) over rounds: {rounds} of {seconds:?}.",
             grouped(self.keys.get().into()),
         )
     }
