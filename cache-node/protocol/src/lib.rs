@@ -1,0 +1,3 @@
+//! Wire codecs, with no I/O.
+
+pub mod resp;

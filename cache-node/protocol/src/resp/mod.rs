@@ -1,0 +1,12 @@
+//! The Redis serialization protocol, versions 2 and 3.
+
+mod inline;
+mod number;
+mod reply;
+mod request;
+mod value;
+
+pub use number::parse_integer;
+pub use reply::{Reply, Version, write_request};
+pub use request::{Limits, Parser, Progress, ProtocolError, Span};
+pub use value::Value;

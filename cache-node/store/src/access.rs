@@ -1,0 +1,227 @@
+//! One worker's use of the store for a batch of commands.
+
+use parking_lot::MutexGuard;
+
+use crate::geometry::MAX_PARTITIONS;
+use crate::index::Table;
+use crate::item::MAX_HEADER_BYTES;
+use crate::partition::Partition;
+use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Stats, Store};
+
+/// More than this many loads in flight would push the first ones out of the cache again.
+const PREFETCH_KEYS: usize = 32;
+
+/// Keeps a partition locked until a key of another one is used. So successive calls on one key are
+/// atomic, as are those on the keys given to [`lock_together`](Self::lock_together).
+pub struct Access<'s> {
+    store: &'s Store,
+    now: Millis,
+    guards: [Option<MutexGuard<'s, Partition>>; MAX_PARTITIONS],
+    /// A bit for each guard that is held.
+    held: u32,
+    reserved: Option<Charge>,
+}
+
+impl<'s> Access<'s> {
+    /// What an item can take beyond its key and value: a header and, at worst, a new table.
+    pub const ITEM_OVERHEAD_BYTES: usize = MAX_HEADER_BYTES + size_of::<Table>();
+    /// This much may be allocated without a reservation: the budget keeps a margin for it.
+    pub const UNRESERVED_BYTES: usize = 32 << 10;
+
+    #[inline]
+    pub(crate) fn new(store: &'s Store, now: Millis) -> Self {
+        Self { store, now, guards: [const { None }; MAX_PARTITIONS], held: 0, reserved: None }
+    }
+
+    #[inline]
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    /// Starts to load the tables of up to 32 keys, and then their items.
+    #[inline]
+    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
+        let mut tables = [(0, 0, 0); PREFETCH_KEYS];
+        let mut count = 0;
+        for Key { place, .. } in keys.take(PREFETCH_KEYS) {
+            if let Some(table) = self.partition(place.slot).index.prefetch(place) {
+                tables[count] = (place.slot, place.tag, table);
+                count += 1;
+            }
+        }
+        for &(slot, tag, table) in &tables[..count] {
+            self.partition(slot).prefetch_items(table, tag);
+        }
+    }
+
+    /// Evicts until `bytes` more fit. It may unlock, so call it before a command's first step.
+    /// The room stays reserved until the next call.
+    #[inline]
+    pub fn make_room(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        self.reserved = None;
+        let budget = self.store.budget();
+        if bytes > Self::UNRESERVED_BYTES {
+            if bytes > budget.limit() / 2 {
+                return Err(OutOfMemory);
+            }
+            self.reserved = Some(budget.charge(bytes));
+        }
+        if budget.is_exceeded() {
+            self.unlock();
+            self.store.fit_budget(self.now)?;
+        }
+        Ok(())
+    }
+
+    pub fn lock_together<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
+        self.lock(keys.fold(0, |wanted, key| wanted | 1 << self.partition_of(key.slot())));
+    }
+
+    /// Counts as a use, and as a hit or a miss.
+    #[inline(always)]
+    pub fn get(&mut self, key: Key) -> Option<Item<'_>> {
+        let now = self.now;
+        self.partition(key.slot()).get(key, now)
+    }
+
+    /// Leaves eviction order and statistics alone.
+    pub fn peek(&mut self, key: Key) -> Option<Item<'_>> {
+        let now = self.now;
+        self.partition(key.slot()).peek(key, now)
+    }
+
+    /// The key must not be longer than [`MAX_KEY_BYTES`].
+    #[inline]
+    pub fn put(&mut self, key: Key, item: Item) -> Result<(), OutOfMemory> {
+        assert!(key.bytes.len() <= MAX_KEY_BYTES);
+        let now = self.now;
+        self.partition(key.slot()).put(key, item, now)
+    }
+
+    /// The room that appending so many bytes takes.
+    pub fn append_cost(&mut self, key: Key, added: usize) -> usize {
+        let now = self.now;
+        self.partition(key.slot()).append_cost(key, added, now)
+    }
+
+    /// The new length, if the key exists.
+    pub fn append(&mut self, key: Key, suffix: &[u8]) -> Result<Option<usize>, OutOfMemory> {
+        let now = self.now;
+        self.partition(key.slot()).append(key, suffix, now)
+    }
+
+    /// Says whether the key exists.
+    pub fn set_expiry(&mut self, key: Key, expiry: Option<Millis>) -> Result<bool, OutOfMemory> {
+        let now = self.now;
+        self.partition(key.slot()).set_expiry(key, expiry, now)
+    }
+
+    /// Says whether the key existed.
+    pub fn delete(&mut self, key: Key) -> bool {
+        let now = self.now;
+        self.partition(key.slot()).delete(key, now)
+    }
+
+    pub fn clear(&mut self) {
+        self.lock(u32::MAX >> (32 - self.store.partition_count()));
+        for partition in self.guards.iter_mut().flatten() {
+            partition.journal.flush();
+            partition.clear();
+        }
+        let journal = &mut self.partition(0).journal;
+        journal.record(Effect::Clear);
+        journal.flush();
+    }
+
+    /// Repeats another store's change, where `key` is the effect's. A change to a key that is not
+    /// here is ignored, and a key that cannot take its change is dropped.
+    #[inline]
+    pub fn apply(&mut self, key: Key, effect: Effect) {
+        let result = match effect {
+            Effect::Put { item, .. } => {
+                self.make_room(item.value.len()).and_then(|()| self.put(key, item))
+            }
+            Effect::Append { suffix, .. } => {
+                let cost = self.append_cost(key, suffix.len());
+                self.make_room(cost).and_then(|()| self.append(key, suffix)).map(drop)
+            }
+            Effect::SetExpiry { expiry, .. } => {
+                self.make_room(0).and_then(|()| self.set_expiry(key, expiry)).map(drop)
+            }
+            Effect::Delete { .. } => {
+                self.delete(key);
+                return;
+            }
+            Effect::Clear => return self.clear(),
+        };
+        if result.is_err() {
+            self.delete(key);
+        }
+    }
+
+    /// Visits a few keys of the cursor's slot, fewer if `visit` returns false, and gives the cursor
+    /// that follows them. Their partition stays locked, with all its effects published.
+    pub fn scan(
+        &mut self,
+        cursor: Cursor,
+        visit: impl FnMut(&[u8], Item) -> bool,
+    ) -> Option<Cursor> {
+        let now = self.now;
+        let partition = self.partition(cursor.slot());
+        partition.journal.flush();
+        partition.scan(cursor, now, visit)
+    }
+
+    pub fn stats(&mut self) -> Stats {
+        let mut total = Stats::default();
+        for slot in 0..self.store.partition_count() as u16 {
+            total += self.partition(slot).stats();
+        }
+        total
+    }
+
+    /// Publishes the effects so far, and lets other workers in.
+    #[inline]
+    pub fn unlock(&mut self) {
+        while self.held != 0 {
+            if let Some(mut partition) = self.guards[self.held.trailing_zeros() as usize].take() {
+                partition.journal.flush();
+            }
+            self.held &= self.held - 1;
+        }
+    }
+
+    #[inline(always)]
+    fn partition_of(&self, slot: u16) -> usize {
+        usize::from(slot) & (self.store.partition_count() - 1) & (MAX_PARTITIONS - 1)
+    }
+
+    #[inline(always)]
+    fn partition(&mut self, slot: u16) -> &mut Partition {
+        let partition = self.partition_of(slot);
+        if self.guards[partition].is_none() {
+            self.lock(1 << partition);
+        }
+        self.guards[partition].as_mut().expect("it was just locked")
+    }
+
+    /// Always from nothing and in ascending order, so that workers cannot deadlock.
+    fn lock(&mut self, wanted: u32) {
+        if wanted & !self.held == 0 {
+            return;
+        }
+        self.unlock();
+        while self.held != wanted {
+            let partition = (wanted ^ self.held).trailing_zeros() as usize;
+            self.guards[partition] = Some(self.store.lock(partition));
+            self.held |= 1 << partition;
+        }
+    }
+}
+
+impl Drop for Access<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.unlock();
+    }
+}

@@ -1,0 +1,172 @@
+//! From a key's place to its item's address: extendible hashing, one instance per slot.
+//!
+//! A full table splits in two and sparse neighbours merge, so the index never rehashes as a whole.
+
+mod directory;
+mod pool;
+mod table;
+
+use std::sync::Arc;
+
+use directory::Directories;
+use pool::Pool;
+pub use pool::TableId;
+pub use table::{CAPACITY, Table};
+
+use crate::geometry::Geometry;
+use crate::key::Place;
+use crate::log::Address;
+use crate::{Budget, OutOfMemory};
+
+/// Well below the capacity, so that a merged table does not split again at once.
+const MERGE_AT: usize = 14;
+
+/// Where the index holds an address. Any insertion or removal outdates it.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    table: TableId,
+    index: usize,
+}
+
+pub struct Index {
+    directories: Directories,
+    pub tables: Pool,
+}
+
+impl Index {
+    pub fn new(budget: &Arc<Budget>, geometry: Geometry) -> Result<Self, OutOfMemory> {
+        let directories = Directories::new(budget, geometry.partitions);
+        Ok(Self { directories, tables: Pool::new(budget, geometry)? })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.directories.bytes() + self.tables.bytes()
+    }
+
+    pub fn clear(&mut self) {
+        self.directories.clear();
+        self.tables.clear();
+    }
+
+    #[inline(always)]
+    pub fn table_of(&self, slot: u16, position: u32) -> Option<TableId> {
+        self.directories.find(slot, position)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, place: Place) -> Option<TableId> {
+        self.table_of(place.slot, place.position).inspect(|&id| self.tables.prefetch(id))
+    }
+
+    /// The first entry with the place's tag whose address `check` accepts.
+    #[inline(always)]
+    pub fn find<T>(
+        &self,
+        place: Place,
+        mut check: impl FnMut(Address) -> Option<T>,
+    ) -> Option<(Entry, T)> {
+        let id = self.table_of(place.slot, place.position)?;
+        let table = self.tables.get(id);
+        for index in table.matches(place.tag) {
+            if let Some(found) = check(table.address(index)) {
+                return Some((Entry { table: id, index }, found));
+            }
+        }
+        None
+    }
+
+    #[inline]
+    pub fn set(&mut self, entry: Entry, address: Address) {
+        self.tables.get_mut(entry.table).set_address(entry.index, address);
+    }
+
+    /// `positions_of` gives the positions of a full table's keys, in the order of its entries.
+    #[inline]
+    pub fn insert(
+        &mut self,
+        place: Place,
+        address: Address,
+        positions_of: impl Fn(&Table) -> [u32; CAPACITY],
+    ) -> Result<(), OutOfMemory> {
+        loop {
+            match self.table_of(place.slot, place.position) {
+                None => self.add(Table::new(place.slot, 0, 0))?,
+                Some(id) if self.tables.get(id).len() == CAPACITY => {
+                    self.split(id, positions_of(self.tables.get(id)))?;
+                }
+                Some(id) => {
+                    self.tables.get_mut(id).push(place.tag, address);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, entry: Entry) {
+        let table = self.tables.get_mut(entry.table);
+        table.remove(entry.index);
+        // One of a pair that can merge is this small; the others are spared a look at theirs.
+        if table.len() <= MERGE_AT / 2 {
+            self.merge(entry.table);
+        }
+    }
+
+    fn add(&mut self, table: Table) -> Result<(), OutOfMemory> {
+        let id = self.tables.push(table)?;
+        self.point_at(id);
+        Ok(())
+    }
+
+    fn split(&mut self, id: TableId, positions: [u32; CAPACITY]) -> Result<(), OutOfMemory> {
+        let old = *self.tables.get(id);
+        // Past 32 bits, 21 keys of one slot would have the same seeded hash.
+        let bit = (1u32 << 31).checked_shr(old.depth.into()).ok_or(OutOfMemory)?;
+        let mut halves = [0, bit].map(|bit| Table::new(old.slot, old.prefix | bit, old.depth + 1));
+        for ((tag, address), position) in old.entries().zip(positions) {
+            halves[usize::from(position & bit != 0)].push(tag, address);
+        }
+        self.add(halves[1])?;
+        *self.tables.get_mut(id) = halves[0];
+        Ok(())
+    }
+
+    fn merge(&mut self, mut id: TableId) {
+        loop {
+            let table = *self.tables.get(id);
+            if table.depth == 0 {
+                if table.len() == 0 {
+                    self.directories.empty_slot(table.slot);
+                    self.free(id);
+                }
+                return;
+            }
+            let bit = 1 << (32 - table.depth);
+            let other_id =
+                self.table_of(table.slot, table.prefix ^ bit).expect("slots have no gaps");
+            let other = self.tables.get(other_id);
+            if other.depth != table.depth || table.len() + other.len() > MERGE_AT {
+                return;
+            }
+            let mut merged = Table::new(table.slot, table.prefix & !bit, table.depth - 1);
+            table.entries().chain(other.entries()).for_each(|(tag, at)| merged.push(tag, at));
+            // The lower id is kept, since freeing moves the last table.
+            let freed = id.max(other_id);
+            id = id.min(other_id);
+            *self.tables.get_mut(id) = merged;
+            self.point_at(id);
+            self.free(freed);
+        }
+    }
+
+    fn free(&mut self, id: TableId) {
+        if self.tables.swap_remove(id) {
+            self.point_at(id);
+        }
+    }
+
+    fn point_at(&mut self, id: TableId) {
+        let table = self.tables.get(id);
+        self.directories.point(table.slot, table.prefix, table.depth, id);
+    }
+}

@@ -1,0 +1,92 @@
+//! A key's place in the index.
+
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
+
+use crate::SLOTS;
+
+/// A key with its slot and hash, worked out once and outside any lock.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Key<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) place: Place,
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn slot(&self) -> u16 {
+        self.place.slot
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub slot: u16,
+    /// Orders the keys of a slot. Its leading bits choose the table.
+    pub position: u32,
+    /// Tells most keys of a table apart without a look at the item.
+    pub tag: u8,
+}
+
+#[derive(Clone, Copy)]
+pub struct Placer {
+    secrets: RapidSecrets,
+    slot_of: fn(&[u8]) -> u16,
+}
+
+impl Placer {
+    pub fn new(seed: u64, slot_of: fn(&[u8]) -> u16) -> Self {
+        Self { secrets: RapidSecrets::seed(seed), slot_of }
+    }
+
+    #[inline]
+    pub fn place(&self, key: &[u8]) -> Place {
+        let hash = rapidhash_v3_seeded(key, &self.secrets);
+        Place { slot: (self.slot_of)(key), position: (hash >> 32) as u32, tag: hash as u8 }
+    }
+
+    #[inline]
+    pub fn position(&self, key: &[u8]) -> u32 {
+        (rapidhash_v3_seeded(key, &self.secrets) >> 32) as u32
+    }
+}
+
+/// A point in the order of all keys: by slot, then by position. Neither changes when tables split
+/// or items move, and stores with one seed agree on both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cursor(u64);
+
+impl Cursor {
+    pub const START: Self = Self(0);
+
+    /// `None` past the last slot.
+    pub fn from_number(number: u64) -> Option<Self> {
+        (number >> 32 < SLOTS as u64).then_some(Self(number))
+    }
+
+    /// Below 2^46.
+    pub fn number(self) -> u64 {
+        self.0
+    }
+
+    pub fn slot(self) -> u16 {
+        (self.0 >> 32) as u16
+    }
+
+    pub fn next_slot(self) -> Option<Self> {
+        self.at(1 << 32)
+    }
+
+    pub(crate) fn position(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// A position in this slot, where 2^32 is the start of the next.
+    pub(crate) fn at(self, position: u64) -> Option<Self> {
+        Self::from_number((u64::from(self.slot()) << 32) + position)
+    }
+}

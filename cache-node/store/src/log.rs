@@ -1,0 +1,211 @@
+//! A partition's items, in append-only segments.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::item::{DEAD, NEVER};
+use crate::memory::{Block, HUGE_PAGE_BYTES, prefetch};
+use crate::{Budget, Millis, OutOfMemory};
+
+const OFFSET_BITS: u32 = HUGE_PAGE_BYTES.ilog2();
+const MAX_SEGMENTS: usize = 1 << (40 - OFFSET_BITS);
+
+pub type SegmentId = usize;
+
+/// A segment and an offset in it, in 40 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Address(pub u64);
+
+impl Address {
+    #[inline]
+    pub fn new(segment: SegmentId, offset: usize) -> Self {
+        Self((segment as u64) << OFFSET_BITS | offset as u64)
+    }
+
+    #[inline]
+    pub fn segment(self) -> SegmentId {
+        (self.0 >> OFFSET_BITS) as usize
+    }
+
+    #[inline]
+    fn offset(self) -> usize {
+        self.0 as usize & ((1 << OFFSET_BITS) - 1)
+    }
+}
+
+pub struct Segment {
+    block: Block,
+    /// Items lie between `start` and `end`. Cleaning advances `start`.
+    pub start: usize,
+    pub end: usize,
+    pub live_bytes: usize,
+    /// No live item expires before this.
+    pub earliest_expiry: Millis,
+    pub swept_at: Millis,
+    /// By [`Budget::pages_mapped`].
+    first_write: u64,
+    last_write: u64,
+}
+
+impl Segment {
+    pub fn capacity(&self) -> usize {
+        self.block.len()
+    }
+
+    /// The part of the segment, in thousandths, that compaction would win.
+    pub fn dead_permille(&self) -> usize {
+        match self.live_bytes {
+            0 => 1000,
+            live => (self.end - self.start - live) * 1000 / self.capacity(),
+        }
+    }
+
+    /// About when the item at `start` was written. A segment of stubs fills so slowly that its
+    /// first write would say little.
+    pub fn oldest_write(&self) -> u64 {
+        let span = self.last_write - self.first_write;
+        self.first_write + span * self.start as u64 / self.end.max(1) as u64
+    }
+}
+
+pub struct Log {
+    budget: Arc<Budget>,
+    segments: Vec<Option<Segment>>,
+    vacant: Vec<SegmentId>,
+    /// Oldest first. The last is the head, which takes new items.
+    order: VecDeque<SegmentId>,
+    live_bytes: usize,
+}
+
+impl Log {
+    pub fn new(budget: Arc<Budget>) -> Self {
+        let order = VecDeque::new();
+        Self { budget, segments: Vec::new(), vacant: Vec::new(), order, live_bytes: 0 }
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        self.live_bytes
+    }
+
+    pub fn head(&self) -> Option<SegmentId> {
+        self.order.back().copied()
+    }
+
+    pub fn oldest_first(&self) -> impl Iterator<Item = (SegmentId, &Segment)> {
+        self.order.iter().map(|&id| (id, self.segment(id)))
+    }
+
+    #[inline]
+    pub fn segment(&self, id: SegmentId) -> &Segment {
+        self.segments[id].as_ref().expect("only mapped segments are referred to")
+    }
+
+    #[inline]
+    pub fn segment_mut(&mut self, id: SegmentId) -> &mut Segment {
+        self.segments[id].as_mut().expect("only mapped segments are referred to")
+    }
+
+    /// From the item's first byte to the end of its segment.
+    #[inline]
+    pub fn item(&self, address: Address) -> &[u8] {
+        &self.segment(address.segment()).block[address.offset()..]
+    }
+
+    #[inline]
+    pub fn item_mut(&mut self, address: Address) -> &mut [u8] {
+        &mut self.segment_mut(address.segment()).block[address.offset()..]
+    }
+
+    /// Loads the item's first `LINES` cache lines. The address may be out of date.
+    #[inline]
+    pub fn prefetch<const LINES: usize>(&self, address: Address) {
+        if let Some(Some(segment)) = self.segments.get(address.segment()) {
+            for line in 0..LINES {
+                prefetch(segment.block.as_ptr().wrapping_add(address.offset() + line * 64));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn head_has_room(&self, size: usize) -> bool {
+        self.head()
+            .map(|id| self.segment(id))
+            .is_some_and(|head| head.end + size <= head.capacity())
+    }
+
+    pub fn open_head(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        if self.order.len() == MAX_SEGMENTS {
+            return Err(OutOfMemory);
+        }
+        let now = self.budget.pages_mapped();
+        let segment = Segment {
+            block: Block::new(&self.budget, bytes)?,
+            start: 0,
+            end: 0,
+            live_bytes: 0,
+            earliest_expiry: NEVER,
+            swept_at: 0,
+            first_write: now,
+            last_write: now,
+        };
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.segments.push(None);
+            self.segments.len() - 1
+        });
+        self.segments[id] = Some(segment);
+        self.order.push_back(id);
+        Ok(())
+    }
+
+    /// Takes `size` bytes of the head, which must have room.
+    #[inline]
+    pub fn claim(&mut self, size: usize, expiry: Millis) -> Address {
+        let now = self.budget.pages_mapped();
+        self.live_bytes += size;
+        let id = self.head().expect("a head was opened");
+        let head = self.segment_mut(id);
+        let address = Address::new(id, head.end);
+        head.end += size;
+        head.live_bytes += size;
+        head.last_write = now;
+        self.note_expiry(address, expiry);
+        address
+    }
+
+    #[inline]
+    pub fn note_expiry(&mut self, address: Address, expiry: Millis) {
+        let segment = self.segment_mut(address.segment());
+        segment.earliest_expiry = segment.earliest_expiry.min(expiry);
+    }
+
+    pub fn copy(&mut self, from: Address, to: Address, size: usize) {
+        let source = from.offset()..from.offset() + size;
+        match self.segments.get_disjoint_mut([from.segment(), to.segment()]) {
+            Ok([Some(old), Some(new)]) => {
+                new.block[to.offset()..][..size].copy_from_slice(&old.block[source]);
+            }
+            _ => self.segment_mut(to.segment()).block.copy_within(source, to.offset()),
+        }
+    }
+
+    #[inline]
+    pub fn kill(&mut self, address: Address, size: usize) {
+        self.live_bytes -= size;
+        let segment = self.segment_mut(address.segment());
+        segment.block[address.offset()] |= DEAD;
+        segment.live_bytes -= size;
+    }
+
+    /// The segment must hold no live item.
+    pub fn release(&mut self, id: SegmentId) {
+        debug_assert_eq!(self.segment(id).live_bytes, 0);
+        self.segments[id] = None;
+        self.vacant.push(id);
+        self.order.retain(|&other| other != id);
+    }
+
+    pub fn drain(&mut self) -> impl Iterator<Item = Block> {
+        let old = std::mem::replace(self, Self::new(self.budget.clone()));
+        old.segments.into_iter().flatten().map(|segment| segment.block)
+    }
+}

@@ -1,0 +1,117 @@
+use rand::prelude::*;
+use ringcache_store::{Item, OutOfMemory};
+
+use crate::{NOW, delete, has, put, spread, store};
+
+const LIMIT: usize = 16 << 20;
+
+#[test]
+fn expired_items_go_before_any_live_one() {
+    let store = store(LIMIT, 1, spread);
+    (0..4_000).for_each(|key| put(&store, key, 1000, None, NOW));
+    (4_000..12_000).for_each(|key| put(&store, key, 1000, Some(NOW + 10), NOW));
+    (12_000..20_000).for_each(|key| put(&store, key, 1000, None, NOW + 10));
+    assert_eq!(store.access(NOW).stats().evicted, 0);
+}
+
+#[test]
+fn dead_bytes_go_before_any_live_item() {
+    let store = store(LIMIT, 1, spread);
+    (0..12_000).for_each(|key| put(&store, key, 1000, None, NOW));
+    assert!((0..12_000).step_by(2).all(|key| delete(&store, key)));
+    (12_000..18_000).for_each(|key| put(&store, key, 1000, None, NOW));
+    assert_eq!(store.access(NOW).stats().evicted, 0);
+}
+
+#[test]
+fn expired_items_are_reclaimed_without_being_read() {
+    let store = store(LIMIT, 2, spread);
+    (0..10_000).for_each(|key| put(&store, key, 100, Some(NOW + u64::from(key % 2) + 1), NOW));
+    while store.tidy(NOW + 1) {}
+    assert_eq!(store.access(NOW).stats().keys, 5_000);
+    while store.tidy(NOW + 2_000) {}
+    assert_eq!(store.access(NOW).stats().keys, 0);
+    assert!(store.budget().used() < 1 << 20);
+}
+
+#[test]
+fn what_is_read_outlives_what_is_not_at_any_size() {
+    for (value_len, workers) in [(100, 1), (100, 2), (100_000, 1), (100_000, 2)] {
+        let store = store(LIMIT, workers, spread);
+        let writes = (5 * LIMIT / value_len) as u32;
+        for key in 0..writes {
+            put(&store, key, value_len, None, NOW);
+            assert!(store.access(NOW).get(store.key(&0u32.to_le_bytes())).is_some());
+        }
+        assert!(!(1..writes / 2).any(|key| has(&store, key)));
+        assert!((writes - writes / 20..writes).all(|key| has(&store, key)));
+    }
+}
+
+#[test]
+fn a_key_in_use_survives_alone_in_its_partition() {
+    let store = store(LIMIT, 2, |key| u16::from(key == [0; 4]));
+    for key in 0..60_000 {
+        put(&store, key, 1000, None, NOW);
+        assert!(store.access(NOW).get(store.key(&[0; 4])).is_some());
+    }
+}
+
+#[test]
+fn a_shift_in_value_sizes_strands_nothing() {
+    let limit = 100 << 20;
+    let store = store(limit, 1, spread);
+    let mut key = 0;
+    for value_len in [10, 300_000, 10, 5_000, 60] {
+        for _ in 0..2 * limit / (value_len + 16) {
+            put(&store, key, value_len, None, NOW);
+            assert!(store.budget().used() <= limit);
+            key += 1;
+        }
+        let stats = store.access(NOW).stats();
+        assert!(stats.item_bytes + stats.index_bytes > limit * 85 / 100, "{value_len}: {stats:?}");
+        assert!(value_len < 1000 || stats.index_bytes < limit / 20, "{value_len}: {stats:?}");
+    }
+}
+
+#[test]
+fn other_charges_are_made_room_for() {
+    let store = store(LIMIT, 1, spread);
+    (0..20_000).for_each(|key| put(&store, key, 1000, None, NOW));
+    let mut buffers = store.budget().charge(LIMIT / 2);
+    assert_eq!(store.fit_budget(NOW), Ok(()));
+    assert!(store.access(NOW).stats().item_bytes < LIMIT / 2);
+    buffers.set(LIMIT);
+    assert_eq!(store.fit_budget(NOW), Err(OutOfMemory));
+}
+
+#[test]
+fn a_request_that_cannot_fit_evicts_nothing() {
+    let store = store(LIMIT, 1, spread);
+    put(&store, 1, 10, None, NOW);
+    assert_eq!(store.access(NOW).make_room(LIMIT), Err(OutOfMemory));
+    assert!(has(&store, 1));
+}
+
+#[test]
+fn workers_that_share_a_full_store_lose_no_update_and_keep_the_limit() {
+    let store = store(LIMIT, 4, spread);
+    let counters = [b"a", b"b"].map(|name| store.key(name));
+    let work = |seed| {
+        let mut rng = StdRng::seed_from_u64(seed);
+        for _ in 0..20_000 {
+            put(&store, rng.random(), rng.random_range(0..3000), None, NOW);
+            let mut access = store.access(NOW);
+            access.lock_together(counters.into_iter());
+            let [a, b] = counters.map(|key| access.get(key).map(|item| item.value.to_vec()));
+            assert_eq!(a, b);
+            let count = a.map_or(0, |value| u32::from_le_bytes(value.try_into().unwrap())) + 1;
+            for key in counters {
+                access.put(key, Item { value: &count.to_le_bytes(), expiry: None }).unwrap();
+            }
+            assert!(store.budget().used() <= LIMIT);
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|seed| _ = scope.spawn(move || work(seed))));
+    assert_eq!(store.access(NOW).get(counters[0]).unwrap().value, 80_000u32.to_le_bytes());
+}
