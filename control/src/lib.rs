@@ -1,15 +1,24 @@
 //! The control plane, without Kubernetes. The operator and local mode both run it: see [`driver`].
 
 pub mod admin;
+mod admin_client;
+pub mod driver;
+mod event;
 mod ids;
 mod inputs;
+pub mod observation;
+pub mod planner;
 mod platform;
 pub mod ports;
 mod ring;
 mod slot;
+pub mod timing;
 pub mod tls;
 mod topology;
+mod view;
 
+pub use admin_client::{AdminClient, AdminError};
+pub use driver::{Driver, Outputs};
 pub use event::{Event, Evidence};
 pub use ids::{BootId, ClusterId, Epoch, ShardId};
 pub use inputs::{Candidate, Inputs, Spec};
@@ -17,3 +26,4 @@ pub use platform::{Platform, StoreError, Stored, Version};
 pub use ring::{InvalidRing, Ring};
 pub use slot::Slot;
 pub use topology::{ClientAddress, InvalidTopology, Member, Replica, Shard, Topology};
+pub use view::{NodeView, Role, ShardView, View};

@@ -12,7 +12,10 @@ pub type Observations = HashMap<SocketAddr, Observation>;
 /// How the latest probe of an address ended. Times are relative, so readers need no clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observation {
-    Answered { status: NodeStatus, age: Duration },
+    Answered {
+        status: NodeStatus,
+        age: Duration,
+    },
     /// Every probe sent in this time has failed.
     Unanswered(Duration),
 }

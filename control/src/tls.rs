@@ -172,7 +172,10 @@ impl fmt::Debug for Identity {
 }
 
 /// Replication runs over these links, so the fastest cipher comes first.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and builds anywhere")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it is small and builds anywhere"
+)]
 fn provider() -> CryptoProvider {
     use ring::cipher_suite::{TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256};
     CryptoProvider {

@@ -105,6 +105,8 @@ fn shard_view(shard: &Shard, observations: &Observations) -> ShardView {
     ShardView {
         primary: shard.primary.name.clone(),
         serving: matches!(holding(&shard.primary), Some(Holding::Original { .. })),
-        replicas_in_sync: in_sync.filter(|replica| holding(&replica.member).is_some_and(follows)).count(),
+        replicas_in_sync: in_sync
+            .filter(|replica| holding(&replica.member).is_some_and(follows))
+            .count(),
     }
 }

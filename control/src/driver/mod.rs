@@ -25,6 +25,8 @@
 //! compare-and-swap settles their races.
 
 mod committer;
+mod complaint;
+mod findings;
 mod probes;
 
 use std::collections::HashSet;
@@ -33,7 +35,8 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 use self::committer::Committer;
-use self::probes::{Findings, Probes};
+use self::findings::Findings;
+use self::probes::Probes;
 use crate::tls::Identity;
 use crate::{ClusterId, Event, Inputs, Platform, Topology, View, timing};
 
@@ -106,7 +109,8 @@ impl<P: Platform> Driver<P> {
                 // A deleted pod's process can run on, so members are probed as well as candidates.
                 let members = topology.iter().flat_map(|topology| topology.members());
                 let candidates = current.candidates.iter().map(|candidate| candidate.admin);
-                let targets: HashSet<_> = members.map(|member| member.admin).chain(candidates).collect();
+                let targets: HashSet<_> =
+                    members.map(|member| member.admin).chain(candidates).collect();
                 probes.aim_at(&targets);
 
                 let observations = findings.observations();

@@ -62,7 +62,7 @@ fn release(spans: &[Span], mut surplus: Vec<usize>) -> Vec<Remnant> {
     // Short spans are cut first: they shrink until a later resize can give them away whole.
     let mut boundaries: Vec<usize> = (0..remnants.len()).collect();
     boundaries.sort_by_key(|&index| {
-        sides(&remnants, index).map(|side| remnants[side].kept.len).min()
+        sides(&remnants, index).map(|side| remnants[side].kept.len).sum::<usize>()
     });
     while surplus.iter().any(|&slots| slots > 0) {
         let mut uncut = boundaries.clone();

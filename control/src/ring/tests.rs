@@ -91,10 +91,10 @@ fn one_shard_at_a_time_to_128_and_back_keeps_ranges_few() {
     let (mut ring, mut from) = (Ring::balanced(1), 1);
     for to in (2..=128).chain((1..128).rev()) {
         ring = resize(&ring, from, to);
-        // Every step takes slots from every shard, so some splitting cannot be avoided.
-        let ranges = ring.ranges().len();
-        println!("{to}:{ranges}");
-        assert!(ranges <= 5000, "{ranges} ranges for {to} shards, from {from}");
+        // Adding the nth shard takes slots from n - 1 others, and one new range serves two of them.
+        let (ranges, n) = (ring.ranges().len(), usize::from(to));
+        let most = if to > from { 16 + n * n / 4 } else { (100 * n).min(4096) };
+        assert!(ranges <= most, "{ranges} ranges for {to} shards, from {from}");
         from = to;
     }
 }
