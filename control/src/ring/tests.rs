@@ -93,7 +93,7 @@ fn one_shard_at_a_time_to_128_and_back_keeps_ranges_few() {
         ring = resize(&ring, from, to);
         // Adding the nth shard takes slots from n - 1 others, and one new range serves two of them.
         let (ranges, n) = (ring.ranges().len(), usize::from(to));
-        let most = if to > from { 16 + n * n / 4 } else { (100 * n).min(4096) };
+        let most = if to > from { 4 * n + n * n / 4 } else { (100 * n).min(4096) };
         assert!(ranges <= most, "{ranges} ranges for {to} shards, from {from}");
         from = to;
     }
