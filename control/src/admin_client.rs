@@ -10,6 +10,8 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use crate::admin::{NodeStatus, STATUS_PATH, TOPOLOGY_PATH};
@@ -18,6 +20,10 @@ use crate::{Topology, timing};
 
 /// No topology is larger: it has to fit in a ConfigMap.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+/// Spaces out the handshakes of the whole process. On a slow CPU, hundreds at once would all time
+/// out and all start again, for ever. No turn waits on a node, so a slow one delays no other.
+static HANDSHAKE_TURN: Mutex<()> = Mutex::const_new(());
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminError {
@@ -59,8 +65,9 @@ impl AdminClient {
         self.call(Method::GET, TOPOLOGY_PATH, Bytes::new()).await
     }
 
-    pub async fn push(&mut self, topology: &Topology) -> Result<NodeStatus, AdminError> {
-        self.call(Method::PUT, TOPOLOGY_PATH, serde_json::to_vec(topology)?.into()).await
+    /// `document` is a [`Topology`] as JSON, encoded once for all the nodes.
+    pub async fn push(&mut self, document: Bytes) -> Result<NodeStatus, AdminError> {
+        self.call(Method::PUT, TOPOLOGY_PATH, document).await
     }
 
     async fn call<T: DeserializeOwned>(
@@ -104,7 +111,12 @@ impl AdminClient {
     }
 
     async fn connect(&self) -> Result<Link, AdminError> {
-        let stream = self.identity.connect(self.address).await?;
+        let stream = TcpStream::connect(self.address).await?;
+        {
+            let _turn = HANDSHAKE_TURN.lock().await;
+            tokio::time::sleep(timing::HANDSHAKE_SPACING).await;
+        }
+        let stream = self.identity.connect_over(stream).await?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(http)?;
         let mut io = JoinSet::new();
         io.spawn(connection);

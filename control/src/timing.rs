@@ -11,6 +11,9 @@ pub const FAILURE: Duration = Duration::from_secs(1);
 /// For one request with its handshake. Any shorter, and a slow node would count as a silent one.
 pub const REQUEST_TIMEOUT: Duration = FAILURE;
 
+/// Between the starts of two handshakes. It stretches by itself while the thread is busy.
+pub const HANDSHAKE_SPACING: Duration = Duration::from_millis(2);
+
 /// An older answer means that the next probe is hanging, so nothing is decided on it.
 pub const ANSWER_LIFETIME: Duration = Duration::from_millis(500);
 

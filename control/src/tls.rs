@@ -158,7 +158,13 @@ impl Identity {
 
     /// Requires a node's certificate from the same authority. The caller sets the time limit.
     pub async fn connect(&self, address: SocketAddr) -> io::Result<client::TlsStream<TcpStream>> {
-        let stream = TcpStream::connect(address).await?;
+        self.connect_over(TcpStream::connect(address).await?).await
+    }
+
+    pub(crate) async fn connect_over(
+        &self,
+        stream: TcpStream,
+    ) -> io::Result<client::TlsStream<TcpStream>> {
         stream.set_nodelay(true)?;
         let name = ServerName::try_from(NODE_NAME).map_err(io::Error::other)?;
         self.connector.connect(name, stream).await

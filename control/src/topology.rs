@@ -60,7 +60,7 @@ pub struct ClientAddress {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidTopology {
-    #[error("the topology has format {0}, and this release reads only {known}", known = Topology::FORMAT)]
+    #[error("the topology has format {0}, which this release cannot read")]
     UnknownFormat(u32),
     #[error("the ring gives slots to shard {0}, which the topology does not have")]
     MissingShard(ShardId),

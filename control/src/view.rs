@@ -1,5 +1,7 @@
 //! The state of a cluster, for people and for status fields.
 
+use std::time::Duration;
+
 use crate::admin::{Holding, NodeStatus};
 use crate::observation::{Observation, Observations};
 use crate::{BootId, Epoch, Inputs, Member, Shard, ShardId, Topology, timing};
@@ -97,9 +99,11 @@ fn shard_view(shard: &Shard, observations: &Observations) -> ShardView {
         let status: &NodeStatus = observations.get(&member.admin)?.status()?;
         (status.boot == member.boot).then_some(status.holding)
     };
-    let follows = |holding| {
-        matches!(holding, Holding::Whole { source, silent_ms, connected: true, .. }
-            if source == shard.primary.boot && u128::from(silent_ms) < timing::OUT_OF_SYNC.as_millis())
+    let follows = |holding| match holding {
+        Holding::Whole { source, silent_ms, connected: true, .. } => {
+            source == shard.primary.boot && Duration::from_millis(silent_ms) < timing::OUT_OF_SYNC
+        }
+        _ => false,
     };
     let in_sync = shard.replicas.iter().filter(|replica| replica.in_sync);
     ShardView {

@@ -161,10 +161,10 @@ impl<P: Platform> Committer<P> {
         });
 
         match (found, self.in_doubt.take()) {
-            (Some(found), Some(plan)) if found == plan.topology => self.publish(plan),
+            (Some(found), Some(plan)) if found == plan.topology => self.publish(plan)?,
             (Some(found), _) if Some(&found) != known.as_deref() => {
                 self.adopted = Some(Instant::now());
-                self.publish(Plan { topology: found, events: Vec::new() });
+                self.publish(Plan { topology: found, events: Vec::new() })?;
             }
             (None, _) if known.is_none() => _ = self.committed.send_replace(Committed::Nothing),
             _ => {}
@@ -182,8 +182,7 @@ impl<P: Platform> Committer<P> {
                     version: Some(version),
                     holds_committed: true,
                 });
-                self.publish(plan);
-                Ok(())
+                self.publish(plan)
             }
             Err(error) => {
                 if !matches!(error, CommitError::Store(StoreError::Conflict)) {
@@ -194,14 +193,16 @@ impl<P: Platform> Committer<P> {
         }
     }
 
-    fn publish(&self, Plan { topology, events }: Plan) {
+    fn publish(&self, Plan { topology, events }: Plan) -> Result<(), CommitError> {
         let epoch = topology.epoch.0;
-        self.committed.send_replace(Committed::Topology(Arc::new(topology)));
+        let document = serde_json::to_vec(&topology)?.into();
+        self.committed.send_replace(Committed::Topology { topology: Arc::new(topology), document });
         for event in events {
             tracing::info!(epoch, "{event}");
             // The log has it, and a slow reader must not hold up a failover.
             let _ = self.events.try_send(event);
         }
+        Ok(())
     }
 }
 

@@ -32,6 +32,7 @@ mod probes;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tokio::sync::{mpsc, watch};
 
 use self::committer::Committer;
@@ -64,13 +65,13 @@ pub struct Outputs {
 enum Committed {
     NotLoaded,
     Nothing,
-    Topology(Arc<Topology>),
+    Topology { topology: Arc<Topology>, document: Bytes },
 }
 
 impl Committed {
     fn topology(&self) -> Option<Arc<Topology>> {
         match self {
-            Self::Topology(topology) => Some(topology.clone()),
+            Self::Topology { topology, .. } => Some(topology.clone()),
             Self::NotLoaded | Self::Nothing => None,
         }
     }

@@ -91,17 +91,19 @@ impl Probe {
 
     /// Asks for the node's status, and pushes the topology if the node is behind.
     async fn visit(&mut self) -> Result<(), ProbeError> {
-        let topology = self.shared.committed.borrow_and_update().topology();
+        let committed = self.shared.committed.borrow_and_update().clone();
         let asked = Instant::now();
         let status = self.status().await;
         let status =
             status.inspect_err(|_| self.shared.findings.unanswered(self.address, asked))?;
-        let behind = topology.filter(|topology| status.epoch < Some(topology.epoch));
+        let follows = status.epoch;
         self.shared.findings.answered(self.address, asked, status);
 
-        if let Some(topology) = behind {
+        if let Committed::Topology { topology, document } = committed
+            && follows < Some(topology.epoch)
+        {
             let asked = Instant::now();
-            match self.client.push(&topology).await {
+            match self.client.push(document).await {
                 Ok(status) => self.shared.findings.answered(self.address, asked, status),
                 Err(error) => {
                     if matches!(error, AdminError::Timeout) {
