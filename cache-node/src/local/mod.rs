@@ -1,0 +1,63 @@
+//! The whole system on one machine: the control loop, and a child process for each node.
+
+mod child;
+mod layout;
+mod memory_store;
+mod report;
+mod supervisor;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use ringcache_control::tls::{Authority, Identity};
+use ringcache_control::{ClusterId, Spec};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::child::Launcher;
+use self::supervisor::Supervisor;
+use crate::options::NodeOptions;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many shards share the keys
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=128))]
+    shards: u16,
+    /// Replicas beside each shard's primary
+    #[arg(long, default_value_t = 1)]
+    replicas: u16,
+    /// Let the system choose every port
+    #[arg(long, conflicts_with = "port_offset")]
+    free_ports: bool,
+    #[command(flatten)]
+    node: NodeOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let password = args.node.password()?;
+    let spec = Spec { shards: args.shards, replicas: args.replicas };
+    let places = layout::places(spec, (!args.free_ports).then_some(args.node.port_offset))?;
+    layout::check_free(&places, args.node.bind)?;
+
+    let authority = Authority::generate()?;
+    let identity = Identity::from_pem(&authority.issue_control()?)?;
+    let launcher = Arc::new(Launcher {
+        program: std::env::current_exe().context("cannot find this program, to start its nodes")?,
+        cluster: ClusterId(format!("local-{:016x}", rand::random::<u64>())),
+        identity: authority.issue_node()?,
+        password,
+        options: args.node,
+    });
+
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut supervisor = Supervisor::start(launcher, places);
+        let outcome = tokio::select! {
+            outcome = supervisor.run(spec, identity) => outcome,
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+        };
+        supervisor.stop().await;
+        outcome
+    })
+}
