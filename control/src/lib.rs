@@ -10,6 +10,7 @@ pub mod observation;
 pub mod planner;
 mod platform;
 pub mod ports;
+pub mod quantity;
 mod ring;
 mod slot;
 pub mod timing;

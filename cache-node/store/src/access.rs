@@ -8,9 +8,6 @@ use crate::item::MAX_HEADER_BYTES;
 use crate::partition::Partition;
 use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Stats, Store};
 
-/// More than this many loads in flight would push the first ones out of the cache again.
-const PREFETCH_KEYS: usize = 32;
-
 /// Keeps a partition locked until a key of another one is used. So successive calls on one key are
 /// atomic, as are those on the keys given to [`lock_together`](Self::lock_together).
 pub struct Access<'s> {
@@ -23,8 +20,10 @@ pub struct Access<'s> {
 }
 
 impl<'s> Access<'s> {
-    /// What an item can take beyond its key and value: a header and, at worst, a new table.
-    pub const ITEM_OVERHEAD_BYTES: usize = MAX_HEADER_BYTES + size_of::<Table>();
+    /// More than this many loads in flight would push the first ones out of the cache again.
+    pub const PREFETCH_KEYS: usize = 32;
+    /// What an item takes beyond its key and value, at most: a header and its share of a table.
+    pub const ITEM_OVERHEAD_BYTES: usize = MAX_HEADER_BYTES + size_of::<Table>() / 8;
     /// This much may be allocated without a reservation: the budget keeps a margin for it.
     pub const UNRESERVED_BYTES: usize = 32 << 10;
 
@@ -41,9 +40,9 @@ impl<'s> Access<'s> {
     /// Starts to load the tables of up to 32 keys, and then their items.
     #[inline]
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
-        let mut tables = [(0, 0, 0); PREFETCH_KEYS];
+        let mut tables = [(0, 0, 0); Self::PREFETCH_KEYS];
         let mut count = 0;
-        for Key { place, .. } in keys.take(PREFETCH_KEYS) {
+        for Key { place, .. } in keys.take(Self::PREFETCH_KEYS) {
             if let Some(table) = self.partition(place.slot).index.prefetch(place) {
                 tables[count] = (place.slot, place.tag, table);
                 count += 1;

@@ -23,7 +23,7 @@ pub struct Charge {
 }
 
 impl Budget {
-    pub(crate) fn new(limit: usize) -> Arc<Self> {
+    pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit, used: AtomicUsize::new(0), pages_mapped: AtomicU64::new(0) })
     }
 

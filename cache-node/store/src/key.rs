@@ -68,6 +68,10 @@ impl Cursor {
         (number >> 32 < SLOTS as u64).then_some(Self(number))
     }
 
+    pub fn start_of(slot: u16) -> Option<Self> {
+        Self::from_number(u64::from(slot) << 32)
+    }
+
     /// Below 2^46.
     pub fn number(self) -> u64 {
         self.0

@@ -34,4 +34,17 @@ impl<'a> Value<'a> {
         *input = rest;
         Some(value)
     }
+
+    /// Takes one whole reply off the front of `input`, with all that is nested in it.
+    #[inline]
+    pub fn split_reply(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let (mut rest, mut missing) = (*input, 1usize);
+        while missing > 0 {
+            missing -= 1;
+            if let Self::Aggregate(len) = Self::read(&mut rest)? {
+                missing = missing.checked_add(len)?;
+            }
+        }
+        input.split_off(..input.len() - rest.len())
+    }
 }

@@ -1,0 +1,129 @@
+//! The requests that have been parsed from a connection's input, and how many are answered.
+
+use ringcache_protocol::resp::{Limits, Parser, Progress, ProtocolError, Span};
+
+use crate::commands::{self, Command};
+
+/// Beyond this, the lists of a batch are freed after use.
+const KEPT_SPANS: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    /// `None` if there is no such command.
+    pub command: Option<&'static Command>,
+    start: usize,
+    end: usize,
+    first_span: usize,
+    end_span: usize,
+}
+
+/// A request's words. The first is the command.
+#[derive(Clone, Copy)]
+pub struct Args<'a> {
+    request: &'a [u8],
+    spans: &'a [Span],
+}
+
+impl<'a> Args<'a> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// The command's arity must guarantee that it is there.
+    #[inline]
+    pub fn at(&self, index: usize) -> &'a [u8] {
+        self.spans[index].of(self.request)
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&'a [u8]> {
+        self.spans.get(index).map(|span| span.of(self.request))
+    }
+
+    /// From `index` on.
+    #[inline]
+    pub fn from(&self, index: usize) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
+        let request = self.request;
+        self.spans[index..].iter().map(move |span| span.of(request))
+    }
+
+    /// The request as it arrived, or for an inline one, what the parser left of it.
+    #[inline]
+    pub fn raw(&self) -> &'a [u8] {
+        self.request
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    requests: Vec<Request>,
+    spans: Vec<Span>,
+    answered: usize,
+    parsed_bytes: usize,
+}
+
+/// Why parsing stopped.
+pub enum Rest {
+    /// The batch is full, or the input ended with a request.
+    Unread,
+    /// The next request needs this many bytes.
+    Incomplete(usize),
+    Broken(ProtocolError),
+}
+
+impl Batch {
+    /// The batch must be finished.
+    #[inline]
+    pub fn parse(
+        &mut self,
+        parser: &mut Parser,
+        input: &mut [u8],
+        limits: &Limits,
+        most: usize,
+    ) -> Rest {
+        while self.requests.len() < most && self.parsed_bytes < input.len() {
+            let (start, first_span) = (self.parsed_bytes, self.spans.len());
+            match parser.parse(&mut input[start..], limits, &mut self.spans) {
+                Ok(Progress::Complete(len)) => self.parsed_bytes += len,
+                Ok(Progress::Incomplete(needed)) => return Rest::Incomplete(needed),
+                Err(error) => return Rest::Broken(error),
+            }
+            if let Some(name) = self.spans.get(first_span) {
+                let command = commands::lookup(name.of(&input[start..]));
+                let (end, end_span) = (self.parsed_bytes, self.spans.len());
+                self.requests.push(Request { command, start, end, first_span, end_span });
+            }
+        }
+        Rest::Unread
+    }
+
+    #[inline]
+    pub fn unanswered(&self) -> &[Request] {
+        &self.requests[self.answered..]
+    }
+
+    #[inline]
+    pub fn mark_answered(&mut self, count: usize) {
+        self.answered += count;
+    }
+
+    /// `input` must still begin where it did when the batch was parsed.
+    #[inline]
+    pub fn args<'a>(&'a self, request: &Request, input: &'a [u8]) -> Args<'a> {
+        Args {
+            request: &input[request.start..request.end],
+            spans: &self.spans[request.first_span..request.end_span],
+        }
+    }
+
+    /// Empties the batch, and says how much of the input it covered.
+    #[inline]
+    pub fn finish(&mut self) -> usize {
+        self.requests.clear();
+        self.spans.clear();
+        self.spans.shrink_to(KEPT_SPANS);
+        self.answered = 0;
+        std::mem::take(&mut self.parsed_bytes)
+    }
+}

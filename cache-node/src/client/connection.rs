@@ -1,0 +1,263 @@
+//! One client: read, run or forward, write.
+
+use std::future::poll_fn;
+use std::io;
+use std::task::Poll;
+use std::time::Instant;
+
+use ringcache_protocol::resp::{Parser, Reply};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::Workspace;
+use crate::batch::Rest;
+use crate::buffer::{Buffer, READ_BYTES};
+use crate::commands::Wait;
+use crate::execute::{self, Stop};
+use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY, STALL, UNAUTHENTICATED};
+use crate::session::Session;
+use crate::worker::Worker;
+
+/// The start of a request waits in a buffer of its own size, up to this, and frees the workspace.
+const STASH_BYTES: usize = 16 << 10;
+
+pub struct Connection<S> {
+    worker: &'static Worker,
+    stream: S,
+    session: Session,
+    parser: Parser,
+    /// What follows the batch in the input.
+    rest: Rest,
+    stash: Option<Buffer>,
+    waiting_since: Option<Instant>,
+    /// The client has sent all that it will, and may still be reading.
+    input_ended: bool,
+}
+
+enum Next {
+    /// There is more to run.
+    Run,
+    /// Nothing can run until the input has this many bytes.
+    Read(usize),
+    /// The client must read some replies first.
+    Write,
+    Close,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+    pub fn new(worker: &'static Worker, stream: S, session: Session) -> Self {
+        let (parser, rest) = (Parser::default(), Rest::Unread);
+        Self {
+            worker,
+            stream,
+            session,
+            parser,
+            rest,
+            stash: None,
+            waiting_since: None,
+            input_ended: false,
+        }
+    }
+
+    pub async fn run(mut self) -> io::Result<()> {
+        let (node, spares) = (self.worker.node, &self.worker.spares);
+        let mut turn_bytes = 0;
+        loop {
+            let mut work = self.idle().await?;
+            loop {
+                let before = work.input.len();
+                let next = self.advance(&mut work).await;
+                turn_bytes += before - work.input.len() + work.output.len();
+                if self.transfer(&mut work, next).await? {
+                    break;
+                }
+                take_turns(&mut turn_bytes).await;
+            }
+            if !work.input.is_empty() {
+                self.stash.insert(Buffer::new(node)).extend(work.input.pending());
+            }
+            spares.give_back(node, work);
+            take_turns(&mut turn_bytes).await;
+        }
+    }
+
+    /// Waits for input, and holds no workspace meanwhile.
+    #[inline]
+    async fn idle(&mut self) -> io::Result<Box<Workspace>> {
+        let (node, spares) = (self.worker.node, &self.worker.spares);
+        poll_fn(|cx| {
+            let mut work = spares.take(node);
+            if let Some(stash) = &self.stash {
+                work.input.extend(stash.pending());
+            }
+            let read = work.input.poll_fill(cx, &mut self.stream);
+            if let Poll::Ready(Ok(())) = read {
+                self.stash = None;
+                return Poll::Ready(Ok(work));
+            }
+            spares.give_back(node, work);
+            read.map(|ended| Err(ended.expect_err("a read that succeeded has returned")))
+        })
+        .await
+    }
+
+    /// Answers what it can of the input.
+    #[inline]
+    async fn advance(&mut self, work: &mut Workspace) -> Next {
+        let Workspace { input, output, batch, scatter } = work;
+        // Some clients write a whole pipeline before they read, so one side has to be held here.
+        // Whichever is smaller grows.
+        let crowded = self.worker.node.buffers.is_exceeded();
+        if output.len() >= REPLY_BATCH_BYTES && (output.len() >= input.len() || crowded) {
+            return Next::Write;
+        }
+        if batch.unanswered().is_empty() {
+            // `AUTH` changes the limits for what follows it.
+            let (limits, most) = match self.session.authenticated {
+                true => (&self.worker.node.limits.request, BATCH_REQUESTS),
+                false => (&UNAUTHENTICATED, 1),
+            };
+            self.rest = batch.parse(&mut self.parser, input.pending_mut(), limits, most);
+        }
+        let result = match scatter.is_active() {
+            true => Err(Stop::Forward),
+            false => output.append(|out| {
+                execute::run(self.worker, &mut self.session, batch, input.pending(), out)
+            }),
+        };
+        match result {
+            Ok(()) | Err(Stop::OutputFull) => self.waiting_since = None,
+            Err(Stop::Close) => return Next::Close,
+            Err(Stop::Forward) => {
+                self.waiting_since = None;
+                // Boxed, so that an idle connection does not carry this future's size.
+                Box::pin(scatter.advance(
+                    self.worker,
+                    &self.session,
+                    batch,
+                    input.pending(),
+                    output,
+                ))
+                .await;
+            }
+            Err(Stop::Wait(reason)) => {
+                if !self.wait().await {
+                    self.reply_with_error(output, reason.error());
+                    batch.mark_answered(1);
+                }
+            }
+        }
+        if !batch.unanswered().is_empty() {
+            return Next::Run;
+        }
+        input.consume(batch.finish());
+        match self.rest {
+            Rest::Unread if input.is_empty() => Next::Read(0),
+            Rest::Unread => Next::Run,
+            Rest::Incomplete(bytes) => Next::Read(bytes),
+            Rest::Broken(error) => {
+                self.reply_with_error(output, &format!("ERR Protocol error: {error}"));
+                Next::Close
+            }
+        }
+    }
+
+    /// Pauses, unless the connection has already waited for as long as it may.
+    async fn wait(&mut self) -> bool {
+        let patient = self.waiting_since.get_or_insert_with(Instant::now).elapsed() < HOLD;
+        if patient {
+            Box::pin(self.worker.pause()).await;
+        }
+        patient
+    }
+
+    fn reply_with_error(&self, output: &mut Buffer, message: &str) {
+        output.append(|out| Reply { out, version: self.session.version }.error(message));
+    }
+
+    /// Does the I/O that `next` calls for, and says whether the connection is now idle.
+    #[inline]
+    async fn transfer(&mut self, work: &mut Workspace, next: Next) -> io::Result<bool> {
+        // Replies that are ready go out together with those that soon will be.
+        let holds_back = matches!(next, Next::Run) && work.output.len() < REPLY_BATCH_BYTES;
+        if holds_back && self.waiting_since.is_none() {
+            return Ok(false);
+        }
+        let drained = poll_fn(|cx| Poll::Ready(work.output.poll_drain(cx, &mut self.stream)))
+            .await?
+            .is_ready();
+        match next {
+            Next::Run => Ok(false),
+            Next::Write if drained => Ok(false),
+            Next::Read(bytes) if drained && bytes <= STASH_BYTES => Ok(true),
+            Next::Read(bytes) => Box::pin(self.block(work, bytes)).await.map(|()| false),
+            Next::Write => Box::pin(self.block(work, 0)).await.map(|()| false),
+            Next::Close => Err(Box::pin(self.close(work)).await),
+        }
+    }
+
+    /// Waits until the output has drained or more input has come. The input is to hold `needed`.
+    async fn block(&mut self, work: &mut Workspace, needed: usize) -> io::Result<()> {
+        let (node, is_writing) = (self.worker.node, !work.output.is_empty());
+        let began = Instant::now();
+        loop {
+            let Workspace { input, output, .. } = work;
+            let is_full = needed.max(input.len() + 1) > input.capacity();
+            // Doubling keeps the copying linear for a request of many arguments.
+            let wanted =
+                if is_full { (needed + READ_BYTES).max(2 * input.len()) } else { input.capacity() };
+            let may_read = !self.input_ended && input.try_reserve(wanted);
+            if !is_writing && self.input_ended {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            if !is_writing && !may_read && began.elapsed() > HOLD {
+                self.reply_with_error(output, Wait::ForBuffers.error());
+                return Err(self.close(work).await);
+            }
+            let unsent = output.len();
+            let progress = poll_fn(|cx| {
+                if is_writing && output.poll_drain(cx, &mut self.stream)?.is_ready() {
+                    return Poll::Ready(Ok(()));
+                }
+                if may_read { input.poll_fill(cx, &mut self.stream) } else { Poll::Pending }
+            });
+            match timeout(if may_read { STALL } else { RETRY }, progress).await {
+                Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof && is_writing => {
+                    self.input_ended = true;
+                }
+                Ok(result) => return result,
+                Err(_) if output.len() < unsent => return Ok(()),
+                // A stalled client may keep its buffers until they could keep others waiting.
+                Err(_) => {
+                    let is_scarce = node.buffers.used() > node.buffers.limit() / 2;
+                    if (may_read || is_writing) && is_scarce && began.elapsed() >= STALL {
+                        return Err(io::ErrorKind::TimedOut.into());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Closing with input unread would reset the connection, and the client would lose the last
+    /// reply, which is the one that says what went wrong.
+    async fn close(&mut self, work: &mut Workspace) -> io::Error {
+        work.input = Buffer::new(self.worker.node);
+        let farewell = async {
+            work.output.drain(&mut self.stream).await?;
+            work.output.shrink_to(0);
+            self.stream.shutdown().await?;
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+        };
+        let _ = timeout(HOLD, farewell).await;
+        io::ErrorKind::ConnectionAborted.into()
+    }
+}
+
+/// A client that always has more to send would otherwise keep the worker to itself.
+#[inline]
+async fn take_turns(turn_bytes: &mut usize) {
+    if *turn_bytes >= REPLY_BATCH_BYTES {
+        *turn_bytes = 0;
+        tokio::task::yield_now().await;
+    }
+}

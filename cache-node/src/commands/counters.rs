@@ -1,0 +1,57 @@
+//! Values that are numbers.
+
+use super::call::integer;
+use super::{Call, Error};
+
+/// Longer than any number that is written here, so a large value is not scanned for nothing.
+const MAX_FLOAT_BYTES: usize = 5 << 10;
+
+pub fn add(call: &mut Call, amount: i64) -> Result<(), Error> {
+    call.make_room_to_write(0)?;
+    let old = call.store.peek(call.key());
+    let (number, expiry) =
+        (old.map_or(Ok(0), |old| integer(old.value))?, old.and_then(|old| old.expiry));
+    let sum = number.checked_add(amount).ok_or("ERR increment or decrement would overflow")?;
+    call.put(call.key(), itoa::Buffer::new().format(sum).as_bytes(), expiry)?;
+    call.reply.integer(sum);
+    Ok(())
+}
+
+pub fn incrby(call: &mut Call) -> Result<(), Error> {
+    add(call, integer(call.args.at(2))?)
+}
+
+pub fn decrby(call: &mut Call) -> Result<(), Error> {
+    add(call, integer(call.args.at(2))?.checked_neg().ok_or("ERR decrement would overflow")?)
+}
+
+pub fn incrbyfloat(call: &mut Call) -> Result<(), Error> {
+    call.make_room_to_write(0)?;
+    let old = call.store.peek(call.key());
+    let (number, expiry) =
+        (old.map_or(Ok(0.0), |old| float(old.value))?, old.and_then(|old| old.expiry));
+    let sum = decimal_sum(number, float(call.args.at(2))?)?;
+    call.put(call.key(), sum.as_bytes(), expiry)?;
+    call.reply.bulk(sum.as_bytes());
+    Ok(())
+}
+
+fn float(text: &[u8]) -> Result<f64, Error> {
+    let text = Some(text)
+        .filter(|text| text.len() <= MAX_FLOAT_BYTES)
+        .and_then(|text| str::from_utf8(text).ok());
+    let number = text.and_then(|text| text.parse().ok()).filter(|number: &f64| !number.is_nan());
+    number.ok_or_else(|| "ERR value is not a valid float".into())
+}
+
+/// Redis hides binary rounding behind a wider type, so that 0.1 and 0.2 make 0.3. Here the sum is
+/// rounded to the decimal places of its terms, which does the same.
+fn decimal_sum(a: f64, b: f64) -> Result<String, Error> {
+    let places = |term: f64| term.to_string().split_once('.').map_or(0, |(_, digits)| digits.len());
+    let rounded = float(format!("{:.*}", places(a).max(places(b)).min(17), a + b).as_bytes()).ok();
+    let sum = rounded
+        .filter(|sum| sum.is_finite())
+        .ok_or("ERR increment would produce NaN or Infinity")?;
+    // Adding zero turns -0 into 0.
+    Ok((sum + 0.0).to_string())
+}

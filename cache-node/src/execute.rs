@@ -1,0 +1,200 @@
+//! Runs a batch's requests on this node, for as long as they belong here.
+
+use arrayvec::ArrayVec;
+use ringcache_protocol::resp::Reply;
+use ringcache_store::{Access, Key};
+
+use crate::batch::{Args, Batch, Request};
+use crate::commands::{self, Call, Command, Error, Scope, Wait};
+use crate::limits::REPLY_BATCH_BYTES;
+use crate::node::now;
+use crate::routes::Routes;
+use crate::session::{Port, Session};
+use crate::worker::Worker;
+
+/// The keys of this many requests are fetched from memory together.
+const WINDOW: usize = Access::PREFETCH_KEYS;
+
+/// Why [`run`] returned with requests left. The first of them has not been run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// The replies so far should be sent first.
+    OutputFull,
+    /// It needs other nodes.
+    Forward,
+    /// It should be tried again in a moment.
+    Wait(Wait),
+    /// The connection is to end.
+    Close,
+}
+
+pub fn run(
+    worker: &Worker,
+    session: &mut Session,
+    batch: &mut Batch,
+    input: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), Stop> {
+    let routes = worker.routes();
+    let full_at = out.len() + REPLY_BATCH_BYTES;
+    let mut runner =
+        Runner { worker, routes: &routes, session, access: worker.node.store.access(now()), out };
+    while !batch.unanswered().is_empty() {
+        let mut answered = 0;
+        let result = runner.run_window(batch, input, full_at, &mut answered);
+        batch.mark_answered(answered);
+        result?;
+    }
+    Ok(())
+}
+
+struct Runner<'a> {
+    worker: &'a Worker,
+    routes: &'a Routes,
+    session: &'a mut Session,
+    access: Access<'static>,
+    out: &'a mut Vec<u8>,
+}
+
+impl Runner<'_> {
+    #[inline]
+    fn run_window(
+        &mut self,
+        batch: &Batch,
+        input: &[u8],
+        full_at: usize,
+        answered: &mut usize,
+    ) -> Result<(), Stop> {
+        let store = &self.worker.node.store;
+        let requests = &batch.unanswered()[..batch.unanswered().len().min(WINDOW)];
+        let mut first_keys = ArrayVec::<Option<Key>, WINDOW>::new();
+        for request in requests {
+            let has_keys = request.command.is_some_and(Command::has_keys);
+            let key =
+                batch.args(request, input).get(1).filter(|_| has_keys).map(|key| store.key(key));
+            first_keys.push(key);
+            if key.is_some_and(|key| !self.routes.serves(key.slot())) {
+                break;
+            }
+        }
+        if first_keys.len() > 1 {
+            self.access.prefetch(first_keys.iter().flatten().copied());
+        }
+        for (request, first_key) in requests.iter().zip(&first_keys) {
+            if self.out.len() >= full_at {
+                return Err(Stop::OutputFull);
+            }
+            self.answer(request, &batch.args(request, input), first_key.as_slice())?;
+            *answered += 1;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn answer(&mut self, request: &Request, args: &Args, first_key: &[Key]) -> Result<(), Stop> {
+        let command = match commands::check(request.command, args, self.session.authenticated) {
+            Ok(command) => command,
+            Err(error) => return self.fail(error),
+        };
+        let all_keys: Vec<Key>;
+        let keys = match command.scope {
+            Scope::Keys { step, .. } if args.len() > 1 + step => {
+                all_keys =
+                    args.from(1).step_by(step).map(|key| self.worker.node.store.key(key)).collect();
+                &all_keys
+            }
+            _ => first_key,
+        };
+        if let Err(error) = self.route(command, args, keys) {
+            return self.fail(error);
+        }
+        let start = self.out.len();
+        let mut call = Call {
+            args,
+            keys,
+            reply: Reply { out: self.out, version: self.session.version },
+            store: &mut self.access,
+            session: self.session,
+            node: self.worker.node,
+            routes: self.routes,
+            room_bytes: 0,
+        };
+        let mut result = (command.run)(&mut call);
+        while let Err(Error::NeedRoom(bytes)) = result {
+            call.reply.out.truncate(start);
+            call.room_bytes = bytes;
+            result = call
+                .store
+                .make_room(bytes)
+                .map_err(Error::from)
+                .and_then(|()| (command.run)(&mut call));
+        }
+        let stats = self.worker.stats;
+        let Err(error) = result else {
+            stats.calls[command.index()].add(1);
+            return Ok(());
+        };
+        if !matches!(error, Error::Stop(Stop::Close)) {
+            self.out.truncate(start);
+        }
+        self.fail(error)?;
+        stats.calls[command.index()].add(1);
+        stats.failed_calls[command.index()].add(1);
+        Ok(())
+    }
+
+    /// Succeeds if the request is to run here.
+    #[inline(always)]
+    fn route(&self, command: &Command, args: &Args, keys: &[Key]) -> Result<(), Error> {
+        let (routes, port) = (self.routes, self.session.port);
+        let is_here = match (command.scope, keys) {
+            (_, [key]) => routes.serves(key.slot()),
+            (_, [first, rest @ ..]) => {
+                if port == Port::Cluster && rest.iter().any(|key| key.slot() != first.slot()) {
+                    return Err("CROSSSLOT Keys in request don't hash to the same slot".into());
+                }
+                keys.iter().all(|key| routes.serves(key.slot()))
+            }
+            (Scope::Shards(_), _) if port == Port::Plain => routes.serves_all(),
+            (Scope::Shards(_), _) => routes.serves_any(),
+            (Scope::Cursor, _) => {
+                let slot = commands::Scan::parse(args)?.slot();
+                if port == Port::Peer { routes.serves(slot) } else { routes.serves_all() }
+            }
+            _ => true,
+        };
+        if is_here { Ok(()) } else { Err(self.elsewhere(keys.first())) }
+    }
+
+    #[cold]
+    fn elsewhere(&self, key: Option<&Key>) -> Error {
+        let (routes, node) = (self.routes, self.worker.node);
+        let primary = match (self.session.port, key) {
+            (Port::Plain, _) if routes.topology().is_some() => return Error::Stop(Stop::Forward),
+            (Port::Cluster, None) if routes.home().is_some() => return Error::Stop(Stop::Forward),
+            (Port::Cluster, Some(key)) => {
+                routes.owner(key.slot()).and_then(|shard| routes.primary(shard))
+            }
+            _ => None,
+        };
+        // An earlier process of this pod has this node's address: a redirect would come back here.
+        match primary.filter(|primary| primary.name != node.settings.name).zip(key) {
+            Some((primary, key)) => {
+                format!("MOVED {} {}:{}", key.slot(), primary.client.host, primary.client.port)
+                    .into()
+            }
+            None => Error::Stop(Stop::Wait(Wait::ForOwner)),
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Result<(), Stop> {
+        let mut reply = Reply { out: self.out, version: self.session.version };
+        match error {
+            Error::Reply(message) => reply.error(&message),
+            Error::Stop(stop) => return Err(stop),
+            Error::NeedRoom(_) => unreachable!("room is made, or refused, before this"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! Makes one reply of those to a request's parts.
+
+use ringcache_protocol::resp::{Reply, Value, Version};
+
+use crate::buffer::Buffer;
+use crate::commands::{Command, Merge, Scope};
+
+#[inline]
+pub fn merge<'a>(
+    command: &Command,
+    replies: impl Iterator<Item = &'a [u8]> + Clone,
+    version: Version,
+    out: &mut Buffer,
+) {
+    let (Scope::Keys { merge, .. } | Scope::Shards(merge)) = command.scope else {
+        return replies.for_each(|reply| out.extend(reply));
+    };
+    if let Some(error) = replies.clone().find(|reply| reply.starts_with(b"-")) {
+        return out.extend(error);
+    }
+    let heads = replies.clone().map(|mut reply| (Value::read(&mut reply), reply));
+    let total = heads.clone().map(|(head, _)| match head {
+        Some(Value::Integer(number)) => number,
+        Some(Value::Aggregate(len)) => len as i64,
+        _ => 0,
+    });
+    match merge {
+        Merge::First => replies.take(1).for_each(|reply| out.extend(reply)),
+        Merge::Sum => out.append(|out| Reply { out, version }.integer(total.sum())),
+        Merge::Concatenate => {
+            out.append(|out| Reply { out, version }.array(total.sum::<i64>() as usize));
+            heads.for_each(|(_, elements)| out.extend(elements));
+        }
+    }
+}

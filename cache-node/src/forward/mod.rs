@@ -1,0 +1,83 @@
+//! Running a client's requests on the nodes that own their keys.
+//!
+//! A worker has one link to each primary, shared by all its connections. A frame out holds the
+//! client's protocol version, as one byte, and then requests. The frame back holds the replies to
+//! the first so many of them. The owner stops at a request that it does not serve, or once it has
+//! replied enough; the rest have not been run, and are sent again.
+
+mod link;
+mod merge;
+mod owner;
+mod scan;
+mod scatter;
+
+use bytes::Bytes;
+pub use link::Links;
+pub use owner::answer_link;
+use ringcache_control::ShardId;
+use ringcache_protocol::resp::Version;
+pub use scatter::Scatter;
+use tokio::sync::oneshot;
+
+use crate::buffer::Buffer;
+use crate::limits::{Limits, REPLY_BATCH_BYTES};
+use crate::worker::Worker;
+
+/// What became of a frame of requests.
+enum Outcome {
+    /// The replies, end to end. There may be none.
+    Answered(Bytes),
+    /// The link broke, and any of them may have been run.
+    Lost,
+}
+
+impl Outcome {
+    const NOT_RUN: Self = Self::Answered(Bytes::new());
+}
+
+/// A frame that is on its way.
+enum Delivery {
+    Done(Outcome),
+    Sent(oneshot::Receiver<Outcome>),
+}
+
+impl Delivery {
+    /// Sends the requests that `write` adds to the shard's primary, which may be this node.
+    fn start(
+        worker: &'static Worker,
+        shard: ShardId,
+        version: Version,
+        write: impl FnOnce(&mut Buffer),
+    ) -> Self {
+        let write_frame = |out: &mut Buffer| {
+            out.extend(&[if version == Version::Resp3 { 3 } else { 2 }]);
+            write(out);
+        };
+        match worker.routes().primary(shard) {
+            None => Self::Done(Outcome::NOT_RUN),
+            Some(primary) if primary.boot != worker.node.boot => {
+                worker.links.send(worker, primary, write_frame)
+            }
+            Some(_) => {
+                let mut work = worker.spares.take(worker.node);
+                write_frame(&mut work.input);
+                owner::answer(worker, work.input.pending_mut(), &mut work.batch, &mut work.output);
+                let replies = Bytes::copy_from_slice(work.output.pending());
+                worker.spares.give_back(worker.node, work);
+                Self::Done(Outcome::Answered(replies))
+            }
+        }
+    }
+
+    async fn outcome(self) -> Outcome {
+        match self {
+            Self::Done(outcome) => outcome,
+            Self::Sent(outcome) => outcome.await.unwrap_or(Outcome::Lost),
+        }
+    }
+}
+
+/// A frame is closed once it passes [`REPLY_BATCH_BYTES`], so it can end in one largest message.
+fn max_frame_bytes(limits: &Limits) -> usize {
+    2 * REPLY_BATCH_BYTES + limits.reply_bytes.max(limits.request.request_bytes)
+}

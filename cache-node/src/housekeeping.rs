@@ -1,0 +1,22 @@
+//! Reclaims expired items and dead bytes while no client waits for it.
+
+use std::time::{Duration, Instant};
+
+use crate::node::Node;
+
+const IDLE_INTERVAL: Duration = Duration::from_millis(100);
+/// Rest for this many times as long as the work took, which leaves clients most of the worker.
+const REST_RATIO: u32 = 4;
+/// Timers are no finer than this, so short chores are done several at a time.
+const SLICE: Duration = Duration::from_micros(500);
+
+pub async fn run(node: &'static Node) {
+    loop {
+        let (began, now) = (Instant::now(), node.store_time());
+        let mut busy = true;
+        while busy && began.elapsed() < SLICE {
+            busy = node.store.tidy(now);
+        }
+        tokio::time::sleep(if busy { began.elapsed() * REST_RATIO } else { IDLE_INTERVAL }).await;
+    }
+}

@@ -1,0 +1,67 @@
+//! Where the control loop probes the node and pushes topologies. See [`ringcache_control::admin`].
+
+use std::net::TcpStream;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::{Method, Request, StatusCode};
+use ringcache_control::Topology;
+use ringcache_control::admin::{STATUS_PATH, TOPOLOGY_PATH};
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::{Response, respond, serve_connection, text};
+use crate::limits::HANDSHAKE;
+use crate::listen;
+use crate::node::Node;
+
+const MAX_TOPOLOGY_BYTES: usize = 1 << 20;
+/// A push is answered once it has taken effect, or after this with the epoch still in force.
+const TAKE_EFFECT: Duration = Duration::from_millis(100);
+
+pub async fn serve(node: &'static Node, stream: TcpStream) {
+    let (Some(identity), Ok(stream)) = (&node.settings.identity, listen::adopt(stream)) else {
+        return;
+    };
+    if let Ok(Ok(stream)) = timeout(HANDSHAKE, identity.accept(stream)).await {
+        serve_connection(stream, |request| handle(node, request)).await;
+    }
+}
+
+async fn handle(node: &Node, request: Request<Incoming>) -> Response {
+    match (request.method(), request.uri().path()) {
+        (&Method::GET, STATUS_PATH) => json(&node.status()),
+        (&Method::GET, TOPOLOGY_PATH) => match &node.orders.borrow().topology {
+            Some(topology) => json(&**topology),
+            None => text(StatusCode::NOT_FOUND, "this node has no topology yet"),
+        },
+        (&Method::PUT, TOPOLOGY_PATH) => match take_topology(node, request.into_body()).await {
+            Ok(()) => json(&node.status()),
+            Err(reason) => text(StatusCode::CONFLICT, reason),
+        },
+        _ => text(StatusCode::NOT_FOUND, "no such request"),
+    }
+}
+
+async fn take_topology(
+    node: &Node,
+    body: Incoming,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let body = Limited::new(body, MAX_TOPOLOGY_BYTES).collect().await?.to_bytes();
+    let topology: Topology = serde_json::from_slice(&body)?;
+    let epoch = Some(topology.epoch);
+    node.offer(topology)?;
+    let _ =
+        timeout(TAKE_EFFECT, node.routes.subscribe().wait_for(|routes| routes.epoch() >= epoch))
+            .await;
+    Ok(())
+}
+
+fn json(message: &impl Serialize) -> Response {
+    respond(
+        StatusCode::OK,
+        "application/json",
+        serde_json::to_vec(message).expect("it has only string keys"),
+    )
+}

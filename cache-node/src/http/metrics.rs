@@ -1,0 +1,146 @@
+//! The node's figures for Prometheus. Workers count in their own memory; this adds up at a scrape.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder};
+use ringcache_store::Stats;
+
+use crate::commands::COMMANDS;
+use crate::node::Node;
+use crate::routes::Role;
+
+pub fn render(node: &Node, stats: &Stats) -> Result<String> {
+    let page = Page(Registry::new_custom(Some("ringcache".into()), None)?);
+    store(&page, node, stats)?;
+    clients(&page, node)?;
+    replication(&page, node)?;
+    TextEncoder.encode_to_string(&page.0.gather())
+}
+
+fn store(page: &Page, node: &Node, stats: &Stats) -> Result<()> {
+    let budget = node.store.budget();
+    let other = budget.used().saturating_sub(stats.item_bytes + stats.index_bytes);
+    let uses = [("items", stats.item_bytes), ("index", stats.index_bytes), ("other", other)];
+    page.gauges(
+        "memory_used_bytes",
+        "Counted memory.",
+        "use",
+        uses.map(|(name, bytes)| (name, bytes as u64)),
+    )?;
+    page.gauge(
+        "memory_budget_bytes",
+        "The counted memory at which eviction begins.",
+        budget.limit() as u64,
+    )?;
+    page.gauge(
+        "memory_limit_bytes",
+        "All the memory that the node may take.",
+        node.limits.memory_bytes as u64,
+    )?;
+    page.gauge("keys", "Keys held, as a primary or as a replica.", stats.keys)?;
+    page.counter("hits_total", "Reads that found their key.", stats.hits)?;
+    page.counter("misses_total", "Reads that did not find their key.", stats.misses)?;
+    page.counter("evicted_keys_total", "Keys dropped to make room.", stats.evicted)?;
+    page.counter("expired_keys_total", "Keys dropped at the end of their TTL.", stats.expired)
+}
+
+fn clients(page: &Page, node: &Node) -> Result<()> {
+    let commands =
+        || COMMANDS.iter().enumerate().filter(|(index, _)| node.total(|it| &it.calls[*index]) > 0);
+    let calls =
+        commands().map(|(index, command)| (command.name, node.total(|it| &it.calls[index])));
+    let failed =
+        commands().map(|(index, command)| (command.name, node.total(|it| &it.failed_calls[index])));
+    page.counters("commands_total", "Commands run on this node.", "command", calls)?;
+    page.counters(
+        "command_errors_total",
+        "Commands that ran and answered an error.",
+        "command",
+        failed,
+    )?;
+    page.counter(
+        "forwarded_commands_total",
+        "Commands routed to their owners.",
+        node.total(|it| &it.forwarded),
+    )?;
+    page.gauge("connections", "Clients connected.", node.connections.load(Relaxed) as u64)?;
+    let outcomes = [
+        ("accepted", node.total(|it| &it.accepted_connections)),
+        ("rejected", node.total(|it| &it.rejected_connections)),
+    ];
+    page.counters("connections_total", "Clients that connected.", "outcome", outcomes)
+}
+
+fn replication(page: &Page, node: &Node) -> Result<()> {
+    let routes = node.routes.borrow().clone();
+    let roles =
+        [("primary", routes.serves_any()), ("replica", matches!(routes.role(), Role::Replica(_)))];
+    page.gauges(
+        "role",
+        "1 for the role that the node has.",
+        "role",
+        roles.map(|(role, is)| (role, is.into())),
+    )?;
+    page.gauge(
+        "topology_epoch",
+        "The epoch that the node follows.",
+        routes.epoch().map_or(0, |epoch| epoch.0),
+    )?;
+    let lags = node.backlog.replica_lags();
+    page.gauge("connected_replicas", "Replicas that this primary feeds.", lags.len() as u64)?;
+    let lag = lags.into_iter().flatten().max().unwrap_or(0);
+    page.gauge(
+        "replication_lag_bytes",
+        "Changes that the slowest replica has not acknowledged.",
+        lag,
+    )?;
+    let syncs = [
+        ("full", node.total(|it| &it.full_syncs)),
+        ("resumed", node.total(|it| &it.resumed_syncs)),
+    ];
+    page.counters("syncs_total", "Times that a replica connected to this primary.", "kind", syncs)
+}
+
+struct Page(Registry);
+
+impl Page {
+    fn counter(&self, name: &str, help: &str, value: u64) -> Result<()> {
+        let counter = prometheus::IntCounter::new(name, help)?;
+        counter.inc_by(value);
+        self.0.register(Box::new(counter))
+    }
+
+    fn gauge(&self, name: &str, help: &str, value: u64) -> Result<()> {
+        let gauge = prometheus::IntGauge::new(name, help)?;
+        gauge.set(value as i64);
+        self.0.register(Box::new(gauge))
+    }
+
+    fn counters<'a>(
+        &self,
+        name: &str,
+        help: &str,
+        label: &str,
+        values: impl IntoIterator<Item = (&'a str, u64)>,
+    ) -> Result<()> {
+        let counters = IntCounterVec::new(Opts::new(name, help), &[label])?;
+        values
+            .into_iter()
+            .for_each(|(text, value)| counters.with_label_values(&[text]).inc_by(value));
+        self.0.register(Box::new(counters))
+    }
+
+    fn gauges<'a>(
+        &self,
+        name: &str,
+        help: &str,
+        label: &str,
+        values: impl IntoIterator<Item = (&'a str, u64)>,
+    ) -> Result<()> {
+        let gauges = IntGaugeVec::new(Opts::new(name, help), &[label])?;
+        values
+            .into_iter()
+            .for_each(|(text, value)| gauges.with_label_values(&[text]).set(value as i64));
+        self.0.register(Box::new(gauges))
+    }
+}

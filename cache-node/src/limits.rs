@@ -1,0 +1,95 @@
+//! Every limit of a node, with its reason. `docs/node.md` lists those that users meet.
+
+use std::time::Duration;
+
+use ringcache_protocol::resp;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// Below this, the process itself would leave no room for data.
+pub const MIN_MEMORY_BYTES: u64 = 32 << 20;
+/// The store's addresses have 40 bits.
+pub const MAX_MEMORY_BYTES: u64 = 1 << 40;
+
+/// The memory that a node needs for each worker, with its share of the store's open segments.
+pub const WORKER_BYTES: usize = 16 * MIB;
+/// On each HTTP port. Their buffers are not in the budget.
+pub const HTTP_CONNECTIONS: usize = 128;
+
+/// How long a request waits for an owner or for room. Longer, and clients time out first.
+pub const HOLD: Duration = Duration::from_secs(5);
+/// How often a request that waits is tried again, if no new topology comes first.
+pub const RETRY: Duration = Duration::from_millis(10);
+/// While memory for buffers is short, a client that holds some must move a byte this often.
+pub const STALL: Duration = Duration::from_secs(3);
+/// For a TLS handshake and a greeting, or an HTTP request's head.
+pub const HANDSHAKE: Duration = Duration::from_secs(5);
+
+/// Replies are sent, and other clients get their turn, once there are this many bytes of them.
+pub const REPLY_BATCH_BYTES: usize = 128 * KIB;
+/// Bounds the time that one connection keeps a worker.
+pub const BATCH_REQUESTS: usize = 1024;
+
+/// Enough for `HELLO 3 AUTH … SETNAME …`, and too little to hurt anyone.
+pub const UNAUTHENTICATED: resp::Limits = resp::Limits {
+    arguments: 10,
+    argument_bytes: 4 * KIB,
+    request_bytes: 8 * KIB,
+    inline_bytes: 8 * KIB,
+};
+/// A client's name stays for as long as its connection.
+pub const CLIENT_NAME_BYTES: usize = KIB;
+/// Matching a pattern can take its length times the key's.
+pub const PATTERN_BYTES: usize = KIB;
+/// The keys that one `SCAN` looks at, whatever its `COUNT`, so that it stalls nobody.
+pub const SCAN_KEYS: usize = 10_000;
+
+/// Those that follow from the node's memory.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub memory_bytes: usize,
+    /// What the store's budget gets: items, index, buffers and backlog.
+    pub counted_bytes: usize,
+    pub request: resp::Limits,
+    pub reply_bytes: usize,
+    /// For all connections' buffers together, so that clients cannot push out every key.
+    pub buffer_bytes: usize,
+    pub connections: usize,
+    /// Of the stream, kept for a replica that reconnects.
+    pub backlog_bytes: usize,
+    /// A replica further behind than this is dropped. It holds the largest request.
+    pub replica_lag_bytes: usize,
+}
+
+impl Limits {
+    pub fn new(memory_bytes: usize, workers: usize) -> Self {
+        // Code, stacks and TLS, then the kernel's socket buffers and page tables: a container's
+        // limit counts those too.
+        let uncounted =
+            9 * MIB + workers * MIB / 2 + (memory_bytes / 32).min(256 * MIB) + memory_bytes / 256;
+        // A value is in memory several times while it is received, stored and replicated.
+        let value_bytes = (memory_bytes / 16).min(512 * MIB);
+        let request_bytes = (2 * value_bytes).min(1024 * MIB);
+        Self {
+            memory_bytes,
+            counted_bytes: memory_bytes.saturating_sub(uncounted),
+            request: resp::Limits {
+                // Each takes some 60 bytes while its request is forwarded.
+                arguments: (memory_bytes / KIB).min(MIB),
+                argument_bytes: value_bytes,
+                request_bytes,
+                inline_bytes: 64 * KIB,
+            },
+            reply_bytes: request_bytes,
+            buffer_bytes: memory_bytes / 4,
+            connections: (memory_bytes / (8 * KIB)).min(65_536),
+            backlog_bytes: (memory_bytes / 64).min(64 * MIB),
+            replica_lag_bytes: request_bytes + request_bytes / 4,
+        }
+    }
+
+    pub fn value_bytes(&self) -> usize {
+        self.request.argument_bytes
+    }
+}

@@ -1,0 +1,75 @@
+//! A cache node, and a whole cluster of them on one machine.
+//!
+//! ```text
+//! client ─▶ client::connection ─▶ execute ─▶ commands ─▶ store ─▶ replication ─▶ replicas
+//!                    └─▶ forward ─▶ peer link ─▶ the owner's execute
+//! control loop ─▶ http::admin ─▶ role ─▶ Routes, read by every worker
+//! ```
+
+mod batch;
+mod buffer;
+mod cgroup;
+mod client;
+mod commands;
+mod execute;
+mod forward;
+mod housekeeping;
+mod http;
+mod limits;
+mod listen;
+mod local;
+mod node;
+mod options;
+mod peer;
+mod replication;
+mod role;
+mod routes;
+mod serve;
+mod session;
+mod stats;
+mod worker;
+
+use std::io::{IsTerminal, stderr};
+
+use clap::{Parser, Subcommand, ValueEnum};
+use tracing::Level;
+
+/// A distributed in-memory cache that speaks the Redis protocol.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The least that is logged: error, warn, info or debug.
+    #[arg(long, global = true, default_value = "info")]
+    log_level: Level,
+    #[arg(long, global = true, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a sharded, replicated cluster on this machine.
+    Local(local::Args),
+    /// Run one node. Alone, it owns every slot.
+    Serve(serve::Args),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    let logs = tracing_subscriber::fmt().with_max_level(cli.log_level).with_writer(stderr);
+    match cli.log_format {
+        LogFormat::Text => logs.with_target(false).with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    match cli.command {
+        Command::Local(args) => local::run(args),
+        Command::Serve(args) => serve::run(args),
+    }
+}

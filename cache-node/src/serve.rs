@@ -1,0 +1,234 @@
+//! `cache-node serve`: one node, from its flags to its exit.
+
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use ringcache_control::tls::Identity;
+use ringcache_control::{
+    BootId, ClientAddress, ClusterId, Epoch, Member, Ring, Shard, Topology, ports,
+};
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::limits::{HTTP_CONNECTIONS, RETRY, WORKER_BYTES};
+use crate::node::{Node, Settings};
+use crate::options::{NodeOptions, read_secret};
+use crate::session::Port;
+use crate::worker::WorkerHandle;
+use crate::{cgroup, client, housekeeping, http, listen, peer, role};
+
+/// Within the two seconds that the kubelet gives even a pod that is deleted by force.
+const FLUSH_TO_REPLICAS: Duration = Duration::from_millis(1500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    node: NodeOptions,
+    /// RESP as one standalone server [default: 6379 plus the offset]. Any port may be 0, for a free one.
+    #[arg(long, help_heading = "Ports")]
+    redis_port: Option<u16>,
+    /// RESP as Redis Cluster [default: 6380 plus the offset].
+    #[arg(long, help_heading = "Ports")]
+    cluster_port: Option<u16>,
+    /// Metrics and health [default: 9090 plus the offset].
+    #[arg(long, help_heading = "Ports")]
+    metrics_port: Option<u16>,
+    /// Topology and probes, in a cluster [default: 7386 plus the offset].
+    #[arg(long, help_heading = "Ports")]
+    admin_port: Option<u16>,
+    /// Replication and forwarding, in a cluster [default: 7387 plus the offset].
+    #[arg(long, help_heading = "Ports")]
+    peer_port: Option<u16>,
+    /// Wait for this cluster's topology, instead of owning every slot.
+    #[arg(long, help_heading = "In a cluster")]
+    cluster_id: Option<String>,
+    /// What the topology calls this node.
+    #[arg(long, help_heading = "In a cluster", default_value = "node")]
+    name: String,
+    /// A PEM file with the node's certificate, its authority's and its key [default: RINGCACHE_IDENTITY].
+    #[arg(long, help_heading = "In a cluster", requires = "cluster_id")]
+    identity_file: Option<PathBuf>,
+    /// Exit when standard input closes, as it does when the parent process dies.
+    #[arg(long, help_heading = "In a cluster")]
+    exit_with_stdin: bool,
+}
+
+struct Listeners {
+    redis: TcpListener,
+    cluster: TcpListener,
+    metrics: TcpListener,
+    /// Admin and peer, in a cluster.
+    internal: Option<(TcpListener, TcpListener)>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    ringcache_store::return_freed_heap_promptly();
+    let (settings, workers) = (args.settings()?, args.workers()?);
+    let listeners = args.bind()?;
+    let (handles, threads): (Vec<_>, Vec<_>) = (0..workers).map(|_| WorkerHandle::new()).unzip();
+    let node =
+        Node::new(settings, handles).context("cannot reserve address space for the store")?;
+    let node = &*Box::leak(Box::new(node));
+    if let Err(error) = rlimit::increase_nofile_limit(2 * node.limits.connections as u64) {
+        warn!(%error, "cannot raise the limit on open files");
+    }
+    threads.into_iter().try_for_each(|thread| thread.start(node))?;
+    if listeners.internal.is_none() {
+        node.offer(topology_of_one(node, listeners.cluster.local_addr()?))?;
+    }
+    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
+    let result = runtime.block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        listeners.announce()?;
+        listeners.start(node);
+        info!(name = node.settings.name, boot = %node.boot, workers, "started");
+        let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
+        tokio::select! {
+            _ = terminate.recv() => leave(node).await,
+            _ = interrupt.recv() => {}
+            _ = tokio::io::copy(&mut stdin, &mut sink), if args.exit_with_stdin => {}
+        }
+        Ok(())
+    });
+    // A read of standard input cannot be cancelled.
+    runtime.shutdown_background();
+    result
+}
+
+/// Stops taking requests, and gives the replicas every write that was acknowledged.
+async fn leave(node: &Node) {
+    node.orders.send_modify(|orders| orders.closing = true);
+    let flush = async {
+        let _ = node.routes.subscribe().wait_for(|routes| !routes.serves_any()).await;
+        role::finish_batches(node).await;
+        while node.backlog.replica_lags().into_iter().flatten().any(|lag| lag > 0) {
+            sleep(RETRY).await;
+        }
+    };
+    if timeout(FLUSH_TO_REPLICAS, flush).await.is_err() {
+        warn!("exiting before every replica has confirmed the last writes");
+    }
+}
+
+impl Args {
+    fn settings(&self) -> anyhow::Result<Settings> {
+        let identity = self.cluster_id.as_ref().map(|_| {
+            let bundle = read_secret(self.identity_file.as_deref(), "RINGCACHE_IDENTITY")?;
+            let bundle =
+                bundle.context("--cluster-id needs --identity-file or RINGCACHE_IDENTITY")?;
+            Identity::from_pem(&bundle).context("the node's identity is not valid")
+        });
+        Ok(Settings {
+            cluster: ClusterId(
+                self.cluster_id.clone().unwrap_or_else(|| BootId::random().to_string()),
+            ),
+            name: self.name.clone(),
+            password: self.node.password()?,
+            identity: identity.transpose()?,
+            memory_bytes: self.node.memory.try_into()?,
+        })
+    }
+
+    fn workers(&self) -> anyhow::Result<usize> {
+        let most = self.node.memory as usize / WORKER_BYTES;
+        let asked = self.node.workers.map(NonZeroUsize::get);
+        ensure!(
+            asked <= Some(most),
+            "this --memory allows {most} workers: each needs {} MiB",
+            WORKER_BYTES >> 20
+        );
+        Ok(asked.or_else(cgroup::cpu_limit).unwrap_or(1).min(most))
+    }
+
+    fn bind(&self) -> anyhow::Result<Listeners> {
+        let bind = |name: &str, chosen: Option<u16>, usual: u16| {
+            let port = chosen.or(usual.checked_add(self.node.port_offset));
+            let port =
+                port.with_context(|| format!("--port-offset puts the {name} port past 65535"))?;
+            let address = SocketAddr::new(self.node.bind, port);
+            listen::bind(address).with_context(|| {
+                format!("cannot listen on {address} for the {name} port; --port-offset moves it")
+            })
+        };
+        let internal = || {
+            anyhow::Ok((
+                bind("admin", self.admin_port, ports::ADMIN)?,
+                bind("peer", self.peer_port, ports::PEER)?,
+            ))
+        };
+        Ok(Listeners {
+            redis: bind("redis", self.redis_port, ports::REDIS)?,
+            cluster: bind("cluster", self.cluster_port, ports::CLUSTER)?,
+            metrics: bind("metrics", self.metrics_port, ports::METRICS)?,
+            internal: self.cluster_id.is_some().then(internal).transpose()?,
+        })
+    }
+}
+
+impl Listeners {
+    /// For people, and for the parent process in local mode.
+    fn announce(&self) -> std::io::Result<()> {
+        let open = [("redis", &self.redis), ("cluster", &self.cluster), ("metrics", &self.metrics)];
+        let internal =
+            self.internal.iter().flat_map(|(admin, peer)| [("admin", admin), ("peer", peer)]);
+        let mut lines = String::new();
+        for (name, listener) in open.into_iter().chain(internal) {
+            lines += &format!("{name} {}\n", listener.local_addr()?);
+        }
+        std::io::Write::write_all(&mut std::io::stdout(), lines.as_bytes())
+    }
+
+    fn start(self, node: &'static Node) {
+        node.workers[0].spawn(|worker| role::follow_orders(worker.node));
+        node.workers[node.workers.len() - 1].spawn(|worker| housekeeping::run(worker.node));
+        listen::share_out(node, self.redis, |worker, stream| {
+            client::serve(worker, stream, Port::Plain)
+        });
+        listen::share_out(node, self.cluster, |worker, stream| {
+            client::serve(worker, stream, Port::Cluster)
+        });
+        serve_here(self.metrics, move |stream| http::monitoring::serve(node, stream));
+        if let Some((admin, peer)) = self.internal {
+            serve_here(admin, move |stream| http::admin::serve(node, stream));
+            listen::share_out(node, peer, peer::serve);
+        }
+    }
+}
+
+fn serve_here<F: Future<Output = ()> + 'static>(
+    listener: TcpListener,
+    serve: impl Fn(TcpStream) -> F + 'static,
+) {
+    let places = Rc::new(Semaphore::new(HTTP_CONNECTIONS));
+    spawn_local(listen::accept_all(listener, move |stream| {
+        let (places, connection) = (places.clone(), serve(stream));
+        spawn_local(async move {
+            if let Ok(_place) = places.try_acquire() {
+                connection.await;
+            }
+        });
+    }));
+}
+
+/// So that a node that runs alone takes the same path as any primary.
+fn topology_of_one(node: &Node, address: SocketAddr) -> Topology {
+    let client = ClientAddress { host: address.ip().to_string(), port: address.port() };
+    let name = node.settings.name.clone();
+    let primary = Member { name, boot: node.boot, admin: address, peer: address, client };
+    Topology {
+        format: Topology::FORMAT,
+        cluster: node.settings.cluster.clone(),
+        epoch: Epoch(1),
+        ring: Ring::balanced(1),
+        shards: vec![Shard { primary, inherits: None, replicas: Vec::new() }],
+    }
+}

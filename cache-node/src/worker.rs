@@ -1,0 +1,108 @@
+//! A thread that serves connections, on a runtime of its own.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::client::Spares;
+use crate::forward::Links;
+use crate::limits::RETRY;
+use crate::node::Node;
+use crate::routes::Routes;
+use crate::stats::WorkerStats;
+
+type Job = Box<dyn FnOnce(&'static Worker) + Send>;
+
+pub struct Worker {
+    pub node: &'static Node,
+    pub stats: &'static WorkerStats,
+    pub spares: Spares,
+    pub links: Links,
+    /// A copy of its own, so that a batch writes to no memory that workers share.
+    routes: RefCell<(watch::Receiver<Routes>, Rc<Routes>)>,
+}
+
+/// How other threads reach a worker.
+pub struct WorkerHandle {
+    pub stats: &'static WorkerStats,
+    jobs: mpsc::UnboundedSender<Job>,
+}
+
+/// A worker that has a handle, and no thread yet.
+pub struct Unstarted {
+    stats: &'static WorkerStats,
+    jobs: mpsc::UnboundedReceiver<Job>,
+}
+
+impl Worker {
+    /// Good until the next `await`.
+    #[inline]
+    pub fn routes(&self) -> Rc<Routes> {
+        let (updates, routes) = &mut *self.routes.borrow_mut();
+        if updates.has_changed().unwrap_or(false) {
+            *routes = Rc::new(updates.borrow_and_update().clone());
+        }
+        routes.clone()
+    }
+
+    /// Waits a moment before something is tried again, or less if the routes change.
+    pub async fn pause(&self) {
+        let _ = tokio::time::timeout(RETRY, self.node.routes.subscribe().changed()).await;
+    }
+}
+
+impl WorkerHandle {
+    pub fn new() -> (Self, Unstarted) {
+        let stats = Box::leak(Box::default());
+        let (sender, jobs) = mpsc::unbounded_channel();
+        (Self { stats, jobs: sender }, Unstarted { stats, jobs })
+    }
+
+    pub fn spawn<F>(&self, task: impl FnOnce(&'static Worker) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + 'static,
+    {
+        self.send(Box::new(|worker| drop(tokio::task::spawn_local(task(worker)))));
+    }
+
+    /// Runs `job` on the worker, between two batches.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&'static Worker) -> T + Send + 'static,
+    ) -> T {
+        let (sender, result) = oneshot::channel();
+        self.send(Box::new(|worker| drop(sender.send(job(worker)))));
+        result.await.expect("workers last as long as the process")
+    }
+
+    fn send(&self, job: Job) {
+        assert!(self.jobs.send(job).is_ok(), "workers last as long as the process");
+    }
+}
+
+impl Unstarted {
+    pub fn start(mut self, node: &'static Node) -> io::Result<()> {
+        let run = move || {
+            let runtime =
+                Builder::new_current_thread().enable_all().build_local(LocalOptions::default());
+            let mut updates = node.routes.subscribe();
+            let routes = Rc::new(updates.borrow_and_update().clone());
+            let worker = &*Box::leak(Box::new(Worker {
+                node,
+                stats: self.stats,
+                spares: Spares::default(),
+                links: Links::default(),
+                routes: RefCell::new((updates, routes)),
+            }));
+            runtime.expect("a new process can create an event loop").block_on(async {
+                while let Some(job) = self.jobs.recv().await {
+                    job(worker);
+                }
+            });
+        };
+        std::thread::Builder::new().name("worker".into()).spawn(run).map(drop)
+    }
+}
