@@ -17,6 +17,9 @@ use ringcache_control::{BootId, ClusterId, Topology};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+/// Processes that have ended, and that nobody can sync from. Boot ids are unique across tests.
+static ENDED: Mutex<Vec<BootId>> = Mutex::new(Vec::new());
+
 pub struct FakeNode {
     pub address: SocketAddr,
     state: Arc<Mutex<State>>,
@@ -54,6 +57,7 @@ impl FakeNode {
 impl State {
     /// A new, empty process at the same address.
     pub fn restart(&mut self) {
+        ENDED.lock().unwrap().push(self.status.boot);
         self.topology = None;
         self.status.boot = BootId::random();
         (self.status.epoch, self.status.holding) = (None, Holding::Nothing);
@@ -73,6 +77,7 @@ impl State {
             (None, _) => Holding::Nothing,
             (Some(primary), _) if primary == boot => Holding::Original { offset: 0 },
             (Some(primary), held @ Holding::Whole { source, .. }) if source == primary => held,
+            (Some(primary), held) if ENDED.lock().unwrap().contains(&primary) => held,
             (Some(source), _) => {
                 Holding::Whole { source, offset: 0, silent_ms: 0, connected: true }
             }
