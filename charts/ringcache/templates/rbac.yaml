@@ -1,0 +1,64 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "ringcache.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "ringcache.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "ringcache.name" . }}
+  labels: {{- include "ringcache.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [ringcache.dev]
+    resources: [cacheclusters]
+    verbs: [list, watch]
+  - apiGroups: [ringcache.dev]
+    resources: [cacheclusters/status]
+    verbs: [patch]
+  # For `blockOwnerDeletion` on the children.
+  - apiGroups: [ringcache.dev]
+    resources: [cacheclusters/finalizers]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch]
+  # A pod's Service is deleted when `replicasPerShard` goes down.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  # Generated once, and never listed or changed.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+  # The topology.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "ringcache.name" . }}
+  labels: {{- include "ringcache.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "ringcache.name" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "ringcache.name" . }}
+    namespace: {{ .Release.Namespace }}

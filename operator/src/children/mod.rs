@@ -1,0 +1,19 @@
+//! The objects that make up a cluster. Building them needs no client.
+
+pub mod disruption_budget;
+pub mod secret;
+pub mod service;
+pub mod stateful_set;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use ringcache_control::ports;
+
+use crate::cluster::Labels;
+
+const REDIS_PORT: (&str, u16) = ("redis", ports::REDIS);
+const CLUSTER_PORT: (&str, u16) = ("cluster", ports::CLUSTER);
+const METRICS_PORT: (&str, u16) = ("metrics", ports::METRICS);
+
+fn matching(labels: Labels) -> LabelSelector {
+    LabelSelector { match_labels: Some(labels), match_expressions: None }
+}

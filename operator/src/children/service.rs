@@ -1,0 +1,48 @@
+//! The Services through which clients reach nodes.
+
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{CLUSTER_PORT, METRICS_PORT, REDIS_PORT};
+use crate::cluster::Cluster;
+
+const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+
+/// Leads to any node that is ready.
+pub fn for_cluster(cluster: &Cluster) -> Service {
+    Service {
+        metadata: cluster.child_metadata(cluster.name.clone()),
+        spec: Some(ServiceSpec {
+            selector: Some(cluster.selector()),
+            ports: Some([REDIS_PORT, CLUSTER_PORT, METRICS_PORT].map(port).into()),
+            ..Default::default()
+        }),
+        status: None,
+    }
+}
+
+/// The address that cluster clients are told. It outlives the pod, as some clients never ask again.
+pub fn for_pod(cluster: &Cluster, pod: String) -> Service {
+    let mut selector = cluster.selector();
+    selector.insert(POD_NAME_LABEL.into(), pod.clone());
+    Service {
+        metadata: cluster.child_metadata(pod),
+        spec: Some(ServiceSpec {
+            selector: Some(selector),
+            ports: Some(vec![port(CLUSTER_PORT)]),
+            // The topology says where clients go. Readiness lags it, and there is no other pod.
+            publish_not_ready_addresses: Some(true),
+            ..Default::default()
+        }),
+        status: None,
+    }
+}
+
+fn port((name, number): (&str, u16)) -> ServicePort {
+    ServicePort {
+        name: Some(name.into()),
+        port: number.into(),
+        target_port: Some(IntOrString::String(name.into())),
+        ..Default::default()
+    }
+}

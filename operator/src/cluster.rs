@@ -1,0 +1,162 @@
+//! A `CacheCluster` that has been checked, with the names and labels of its children.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::Resource;
+use ringcache_control::{ClusterId, ShardId};
+
+use crate::crd::{CacheCluster, Manifest};
+use crate::error::Error;
+
+/// The cluster's name. The operator watches only what has this label.
+pub const CLUSTER_LABEL: &str = "ringcache.dev/cluster";
+/// The cluster's uid, which sets its pods apart from those of a deleted cluster of that name.
+pub const ID_LABEL: &str = "ringcache.dev/cluster-id";
+const SHARD_LABEL: &str = "ringcache.dev/shard";
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub namespace: String,
+    pub name: String,
+    pub id: ClusterId,
+    pub shards: u16,
+    pub replicas_per_shard: u16,
+    pub memory_bytes: u64,
+}
+
+impl Cluster {
+    pub fn validate(manifest: &Manifest) -> Result<Self, Error> {
+        let object = manifest.0.as_ref().map_err(|e| Error::InvalidSpec(e.to_string()))?;
+        let ObjectMeta { namespace: Some(namespace), name: Some(name), uid: Some(uid), .. } =
+            object.metadata.clone()
+        else {
+            return Err(Error::InvalidSpec("it lacks a namespace, a name or a uid".into()));
+        };
+        let spec = &object.spec;
+        if spec.shards == 0 {
+            return Err(Error::InvalidSpec("spec.shards must be at least 1".into()));
+        }
+        Ok(Self {
+            namespace,
+            name,
+            id: ClusterId(uid),
+            shards: spec.shards,
+            replicas_per_shard: spec.replicas_per_shard,
+            memory_bytes: spec.memory.bytes().map_err(|e| Error::InvalidSpec(e.to_string()))?,
+        })
+    }
+
+    pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
+        (0..self.shards).map(ShardId)
+    }
+
+    pub fn pods_per_shard(&self) -> u16 {
+        self.replicas_per_shard.saturating_add(1)
+    }
+
+    /// Of its StatefulSet and its disruption budget.
+    pub fn shard_name(&self, shard: ShardId) -> String {
+        format!("{}-{shard}", self.name)
+    }
+
+    /// Of a pod and of its Service.
+    pub fn pod_name(&self, shard: ShardId, ordinal: u16) -> String {
+        format!("{}-{shard}-{ordinal}", self.name)
+    }
+
+    /// The inverse of [`Self::pod_name`].
+    pub fn place_of(&self, pod: &str) -> Option<(ShardId, u16)> {
+        let (shard, ordinal) = pod.strip_prefix(&self.name)?.strip_prefix('-')?.split_once('-')?;
+        Some((ShardId(shard.parse().ok()?), ordinal.parse().ok()?))
+    }
+
+    pub fn auth_secret_name(&self) -> String {
+        format!("{}-auth", self.name)
+    }
+
+    pub fn ca_secret_name(&self) -> String {
+        format!("{}-ca", self.name)
+    }
+
+    pub fn identity_secret_name(&self) -> String {
+        format!("{}-identity", self.name)
+    }
+
+    pub fn topology_name(&self) -> String {
+        format!("{}-topology", self.name)
+    }
+
+    pub fn selector(&self) -> Labels {
+        [(CLUSTER_LABEL.into(), self.name.clone()), (ID_LABEL.into(), self.id.0.clone())].into()
+    }
+
+    pub fn shard_selector(&self, shard: ShardId) -> Labels {
+        let mut labels = self.selector();
+        labels.insert(SHARD_LABEL.into(), shard.to_string());
+        labels
+    }
+
+    /// None come from the manifest: a GitOps tool prunes whatever carries its labels.
+    pub fn labels(&self) -> Labels {
+        let mut labels = self.selector();
+        labels.insert("app.kubernetes.io/name".into(), "ringcache".into());
+        labels.insert("app.kubernetes.io/managed-by".into(), "cache-operator".into());
+        labels
+    }
+
+    pub fn child_metadata(&self, name: String) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(name),
+            namespace: Some(self.namespace.clone()),
+            labels: Some(self.labels()),
+            owner_references: Some(vec![OwnerReference {
+                api_version: CacheCluster::api_version(&()).into(),
+                kind: CacheCluster::kind(&()).into(),
+                name: self.name.clone(),
+                uid: self.id.0.clone(),
+                controller: Some(true),
+                block_owner_deletion: Some(true),
+            }]),
+            ..ObjectMeta::default()
+        }
+    }
+
+    pub fn owns(&self, object: &impl Resource) -> bool {
+        object.meta().owner_references.iter().flatten().any(|owner| owner.uid == self.id.0)
+    }
+
+    pub fn must_own<K: Resource<DynamicType = ()>>(&self, object: &K) -> Result<(), Error> {
+        if self.owns(object) {
+            return Ok(());
+        }
+        let name = object.meta().name.clone().unwrap_or_default();
+        Err(Error::NameTaken { kind: K::kind(&()).into(), name })
+    }
+}
+
+#[cfg(test)]
+impl Cluster {
+    pub fn example() -> Self {
+        let mut object = CacheCluster::new("demo", serde_json::from_str("{}").unwrap());
+        object.metadata.namespace = Some("apps".into());
+        object.metadata.uid = Some("uid".into());
+        Self::validate(&kube::core::DeserializeGuard(Ok(object))).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_pods_names_give_a_place() {
+        let cluster = Cluster::example();
+        assert_eq!(cluster.place_of(&cluster.pod_name(ShardId(12), 3)), Some((ShardId(12), 3)));
+        for name in ["demo", "demo-1", "demo-1-2-3", "demo2-1-2", "other-1-2"] {
+            assert_eq!(cluster.place_of(name), None, "{name}");
+        }
+    }
+}

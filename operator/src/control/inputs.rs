@@ -1,0 +1,86 @@
+//! Tells the control loop where a cluster's nodes may be.
+
+use std::net::{IpAddr, SocketAddr};
+
+use k8s_openapi::api::core::v1::{Pod, Service};
+use kube::ResourceExt;
+use ringcache_control::{Candidate, ClientAddress, Inputs, Spec, ports};
+
+use crate::cluster::Cluster;
+use crate::watches::{self, Watches};
+
+pub fn gather(cluster: &Cluster, watches: &Watches) -> Inputs {
+    let mut candidates: Vec<_> = watches::children_of(&watches.pods, cluster)
+        .iter()
+        .filter_map(|pod| {
+            let service = watches::named(&watches.services, cluster, &pod.name_any());
+            candidate(cluster, pod, service.as_deref())
+        })
+        .collect();
+    candidates.sort_by(|a, b| a.name.cmp(&b.name));
+    Inputs {
+        spec: Spec { shards: cluster.shards, replicas: cluster.replicas_per_shard },
+        candidates,
+    }
+}
+
+fn candidate(cluster: &Cluster, pod: &Pod, service: Option<&Service>) -> Option<Candidate> {
+    let name = pod.name_any();
+    let (shard, _) = cluster.place_of(&name)?;
+    let status = pod.status.as_ref()?;
+    // A pod that has ended still shows its address, which may be another's by now.
+    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+        return None;
+    }
+    let ip: IpAddr = status.pod_ip.as_ref()?.parse().ok()?;
+    // A missing Service must not keep a pod from its role.
+    let service = service.filter(|service| cluster.owns(*service));
+    let client_ip = service.and_then(cluster_ip).unwrap_or(ip);
+    Some(Candidate {
+        name,
+        shard,
+        admin: SocketAddr::new(ip, ports::ADMIN),
+        peer: SocketAddr::new(ip, ports::PEER),
+        client: ClientAddress { host: client_ip.to_string(), port: ports::CLUSTER },
+        machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        departing: pod.metadata.deletion_timestamp.is_some(),
+    })
+}
+
+fn cluster_ip(service: &Service) -> Option<IpAddr> {
+    service.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::children::service;
+
+    fn pod(status: serde_json::Value) -> Pod {
+        from_value(json!({"metadata": {"name": "demo-1-0"}, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn clients_are_told_the_pods_own_service_or_else_the_pod() {
+        let (cluster, pod) = (Cluster::example(), pod(json!({"podIP": "127.0.0.2"})));
+        let mut service = service::for_pod(&cluster, pod.name_any());
+        service.spec.as_mut().unwrap().cluster_ip = Some("127.0.0.3".into());
+        let host = |service: Option<&_>| candidate(&cluster, &pod, service).unwrap().client.host;
+
+        assert_eq!(host(Some(&service)), "127.0.0.3");
+        assert_eq!(host(None), "127.0.0.2");
+        service.metadata.owner_references = None;
+        assert_eq!(host(Some(&service)), "127.0.0.2");
+    }
+
+    #[test]
+    fn a_pod_is_a_candidate_only_while_it_holds_an_address() {
+        for status in
+            [json!({"phase": "Pending"}), json!({"phase": "Failed", "podIP": "127.0.0.2"})]
+        {
+            assert_eq!(candidate(&Cluster::example(), &pod(status), None), None);
+        }
+    }
+}

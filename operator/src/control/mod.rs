@@ -1,0 +1,150 @@
+//! Runs one control loop for each cluster. It reads the watches itself and never waits for the
+//! reconciler, so that no failing or hanging apply can hold up a failover.
+
+mod events;
+mod inputs;
+mod topology_store;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::runtime::reflector::ObjectRef;
+use kube::{Client, Resource};
+use parking_lot::Mutex;
+use ringcache_control::tls::Identity;
+use ringcache_control::{ClusterId, Driver, View};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+pub use self::topology_store::TopologyStore;
+use crate::cluster::Cluster;
+use crate::credentials::Credentials;
+use crate::error::Error;
+use crate::watches::{Queue, Watches};
+
+/// A new cluster's authority is there before its pods are, so this wait adds nothing to a start.
+const AUTHORITY_RETRY: Duration = Duration::from_secs(1);
+const AUTHORITY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct ControlLoops {
+    client: Client,
+    watches: Watches,
+    queue: Queue,
+    running: Mutex<HashMap<ClusterId, Running>>,
+}
+
+struct Running {
+    cluster: watch::Sender<Cluster>,
+    view: watch::Receiver<View>,
+    task: JoinHandle<()>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl ControlLoops {
+    pub fn new(client: Client, watches: Watches, queue: Queue) -> Arc<Self> {
+        Arc::new(Self { client, watches, queue, running: Mutex::default() })
+    }
+
+    /// Not `informed` while the cluster's loop is starting.
+    pub fn view(&self, id: &ClusterId) -> View {
+        self.running.lock().get(id).map(|running| running.view.borrow().clone()).unwrap_or_default()
+    }
+
+    pub fn is_running(&self, id: &ClusterId) -> bool {
+        self.running.lock().contains_key(id)
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let mut changes = self.watches.changes.clone();
+        loop {
+            self.match_manifests();
+            if changes.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    fn match_manifests(self: &Arc<Self>) {
+        // A loop would put back the topology that a foreground deletion is waiting to see gone.
+        let manifests =
+            self.watches.manifests.state_filter(|m| m.meta().deletion_timestamp.is_none());
+        let mut running = self.running.lock();
+        // A loop whose manifest no longer decodes goes on with the last spec that did.
+        running.retain(|id, _| manifests.iter().any(|m| m.meta().uid.as_ref() == Some(&id.0)));
+        for cluster in manifests.iter().filter_map(|manifest| Cluster::validate(manifest).ok()) {
+            if let Some(running) = running.get(&cluster.id) {
+                running.cluster.send_replace(cluster);
+            } else {
+                running.insert(cluster.id.clone(), self.start(cluster));
+            }
+        }
+    }
+
+    fn start(self: &Arc<Self>, cluster: Cluster) -> Running {
+        let span = tracing::info_span!("control", cluster.namespace, cluster.name);
+        let (cluster, updates) = watch::channel(cluster);
+        let (views, view) = watch::channel(View::default());
+        let task = tokio::spawn(self.clone().drive(updates, views).instrument(span));
+        Running { cluster, view, task }
+    }
+
+    /// `updates` is marked on every change that the watches see, of a pod as much as of the spec.
+    async fn drive(
+        self: Arc<Self>,
+        mut updates: watch::Receiver<Cluster>,
+        views: watch::Sender<View>,
+    ) {
+        let cluster = updates.borrow().clone();
+        let identity = self.await_identity(&cluster).await;
+        let (inputs, receiver) = watch::channel(inputs::gather(&cluster, &self.watches));
+        let store = TopologyStore::new(&self.client, &cluster);
+        let (driver, mut outputs) = Driver::new(cluster.id.clone(), identity, store, receiver);
+
+        let feed = async {
+            while updates.changed().await.is_ok() {
+                let cluster = updates.borrow_and_update().clone();
+                let latest = inputs::gather(&cluster, &self.watches);
+                if *inputs.borrow() != latest {
+                    inputs.send_replace(latest);
+                }
+            }
+        };
+        let report = async {
+            while outputs.view.changed().await.is_ok() {
+                views.send_replace(outputs.view.borrow_and_update().clone());
+                let _ = self.queue.send(ObjectRef::new(&cluster.name).within(&cluster.namespace));
+            }
+        };
+        let announce = async {
+            while let Some(event) = outputs.events.recv().await {
+                events::publish(&self.client, &cluster, &event).await;
+            }
+        };
+        tokio::join!(driver.run(), feed, report, announce);
+    }
+
+    /// The reconciler makes the authority, and says in the status why it cannot.
+    async fn await_identity(&self, cluster: &Cluster) -> Identity {
+        loop {
+            match timeout(AUTHORITY_TIMEOUT, self.identity(cluster)).await {
+                Ok(Ok(Some(identity))) => return identity,
+                _ => sleep(AUTHORITY_RETRY).await,
+            }
+        }
+    }
+
+    async fn identity(&self, cluster: &Cluster) -> Result<Option<Identity>, Error> {
+        let Some(authority) = Credentials::new(&self.client, cluster).authority().await? else {
+            return Ok(None);
+        };
+        Ok(Some(Identity::from_pem(&authority.issue_control()?)?))
+    }
+}

@@ -1,0 +1,47 @@
+//! Why a cluster could not be reconciled. Each message goes into its status.
+
+use ringcache_control::tls::TlsError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the manifest is not valid: {0}")]
+    InvalidSpec(String),
+    #[error(
+        "{kind} {name} exists and does not belong to this CacheCluster; \
+         delete it, or give the CacheCluster another name"
+    )]
+    NameTaken { kind: String, name: String },
+    #[error(
+        "Secret {0} is missing or damaged, and running nodes depend on what it held; \
+         restore it, or delete the CacheCluster and apply it again"
+    )]
+    SecretLost(String),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("cannot {action}: {cause}")]
+    Api { action: String, cause: String },
+}
+
+impl Error {
+    /// For `map_err`.
+    pub fn api(action: impl Into<String>) -> impl FnOnce(kube::Error) -> Self {
+        move |error| Self::Api {
+            action: action.into(),
+            cause: match error {
+                kube::Error::Api(status) => status.message,
+                other => other.to_string(),
+            },
+        }
+    }
+
+    /// For a condition.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::InvalidSpec(_) => "InvalidSpec",
+            Self::NameTaken { .. } => "NameTaken",
+            Self::SecretLost(_) => "SecretLost",
+            Self::Tls(_) => "CertificateFailed",
+            Self::Api { .. } => "ApplyFailed",
+        }
+    }
+}
