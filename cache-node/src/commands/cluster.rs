@@ -14,11 +14,16 @@ pub fn node_id(boot: BootId) -> String {
     format!("{:0<40}", format!("{:014x}", boot.0))
 }
 
-/// Reads always go to the primary, and no slot is ever half moved, so these change nothing.
+/// Reads always go to the primary, so `READONLY` and `READWRITE` change nothing.
 pub fn acknowledge(call: &mut Call) -> Result<(), Error> {
-    require_cluster_port(call)?;
     call.reply.ok();
     Ok(())
+}
+
+/// No slot is ever half moved, so this changes nothing either.
+pub fn asking(call: &mut Call) -> Result<(), Error> {
+    require_cluster_port(call)?;
+    acknowledge(call)
 }
 
 pub fn cluster(call: &mut Call) -> Result<(), Error> {

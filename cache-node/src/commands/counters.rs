@@ -1,5 +1,7 @@
 //! Values that are numbers.
 
+use ringcache_protocol::resp::parse_integer;
+
 use super::call::integer;
 use super::{Call, Error};
 
@@ -28,9 +30,13 @@ pub fn decrby(call: &mut Call) -> Result<(), Error> {
 pub fn incrbyfloat(call: &mut Call) -> Result<(), Error> {
     call.make_room_to_write(0)?;
     let old = call.store.peek(call.key());
-    let (number, expiry) =
-        (old.map_or(Ok(0.0), |old| float(old.value))?, old.and_then(|old| old.expiry));
-    let sum = decimal_sum(number, float(call.args.at(2))?)?;
+    let (number, expiry) = old.map_or((&b"0"[..], None), |old| (old.value, old.expiry));
+    let amount = call.args.at(2);
+    let sum = match (parse_integer(number), parse_integer(amount)) {
+        // A float would round those above 2^53.
+        (Some(a), Some(b)) => (i128::from(a) + i128::from(b)).to_string(),
+        _ => decimal_sum(float(number)?, float(amount)?)?,
+    };
     call.put(call.key(), sum.as_bytes(), expiry)?;
     call.reply.bulk(sum.as_bytes());
     Ok(())

@@ -143,10 +143,11 @@ pub fn check(
 fn unknown(args: &Args) -> Error {
     let mut shown = String::new();
     for argument in args.from(1) {
-        if shown.len() >= call::QUOTED_BYTES {
+        let room = call::QUOTED_BYTES.saturating_sub(shown.len());
+        if room == 0 {
             break;
         }
-        shown += &format!("'{}' ", call::quoted(argument));
+        shown += &format!("'{}' ", call::quoted(&argument[..argument.len().min(room)]));
     }
     format!("ERR unknown command '{}', with args beginning with: {shown}", call::quoted(args.at(0)))
         .into()

@@ -135,9 +135,10 @@ pub fn getex(call: &mut Call) -> Result<(), Error> {
     while let Some(option) = options.next() {
         lifetime.update(&keyword(option), b"persist", &mut options)?;
     }
+    let expiry = lifetime.expiry(call.store.now(), "getex")?;
     call.make_room_to_write(0)?;
     if call.reply_with_value(key)? && !matches!(lifetime, Lifetime::Unsaid) {
-        super::expiry::set_or_delete(call, lifetime.expiry(call.store.now(), "getex")?)?;
+        super::expiry::set_or_delete(call, expiry)?;
     }
     Ok(())
 }

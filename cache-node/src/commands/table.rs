@@ -76,5 +76,5 @@ pub static COMMANDS: [Command; COUNT] = [
     command("cluster", -2, Meta, Node, cluster::cluster),
     command("readonly", 1, Meta, Node, cluster::acknowledge),
     command("readwrite", 1, Meta, Node, cluster::acknowledge),
-    command("asking", 1, Meta, Node, cluster::acknowledge),
+    command("asking", 1, Meta, Node, cluster::asking),
 ];
