@@ -1,0 +1,68 @@
+//! A node stays within `--memory`, and uses most of it for keys.
+
+use crate::support::{Client, KIB, MIB, Node, Server};
+
+const KEY_BYTES: usize = 20;
+
+#[track_caller]
+fn assert_peak_within(node: &Node, limit: usize) {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid)).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak = line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * KIB;
+    assert!(peak <= limit, "the resident size reached {} KiB", peak / KIB);
+}
+
+/// Writes new keys, numbered from `next`, until they and their values make `bytes`.
+fn write(client: &mut Client, next: &mut usize, value_bytes: usize, bytes: usize) {
+    // Few large requests, because this runs unoptimised.
+    let pairs = (64 * KIB / (KEY_BYTES + value_bytes)).max(1);
+    let requests = bytes.div_ceil(pairs * (KEY_BYTES + value_bytes));
+    let value = format!("${value_bytes}\r\n{}\r\n", ".".repeat(value_bytes));
+    for _ in 0..requests {
+        let mut request = format!("*{}\r\n$4\r\nMSET\r\n", 1 + 2 * pairs);
+        for _ in 0..pairs {
+            request += &format!("${KEY_BYTES}\r\n{next:0KEY_BYTES$}\r\n");
+            request += &value;
+            *next += 1;
+        }
+        client.send(request.as_bytes());
+    }
+    (0..requests).for_each(|_| assert_eq!(client.read(), "+OK"));
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads the peak resident size from /proc")]
+fn twenty_times_the_limit_in_swinging_sizes_stays_within_it_and_leaves_it_well_used() {
+    const LIMIT: usize = 128 * MIB;
+    let server = Server::start(&["--memory", "128Mi"]);
+    let (mut client, mut next) = (server.client(), 0);
+    // Value sizes and MiB. Small values take the time, so the large ones make up the volume.
+    let swing = [(10, 4), (300_000, 400), (1000, 100), (100_000, 350), (10, 1), (20_000, 400)];
+    let phases = [&swing[..], &swing, &[(100, 128)]].concat();
+    assert!(phases.iter().map(|(_, mib)| mib * MIB).sum::<usize>() >= 20 * LIMIT);
+    for (value_bytes, mib) in phases {
+        write(&mut client, &mut next, value_bytes, mib * MIB);
+        assert_peak_within(&server, LIMIT);
+        let newest = client.call(&format!("STRLEN {:0KEY_BYTES$}", next - 1));
+        assert_eq!(newest.integer(), value_bytes as i64);
+    }
+
+    let [items, index] =
+        ["items", "index"].map(|it| server.metric(&format!("memory_used_bytes{{use=\"{it}\"}}")));
+    assert!(items + index >= LIMIT / 4 * 3, "{items} in items and {index} in the index");
+    // So that figure is not dead bytes, nor what is left of the large values.
+    let held = client.call("DBSIZE").integer() as usize * (KEY_BYTES + 100);
+    assert!(held >= items / 10 * 9, "{held} of {items} bytes are keys and values");
+}
+
+#[test]
+fn keys_that_are_read_outlive_those_that_are_not() {
+    let server = Server::start(&["--memory", "32Mi"]);
+    let (mut client, mut next) = (server.client(), 0);
+    client.set_all(["read", "unread"], b"x");
+    for _ in 0..64 {
+        write(&mut client, &mut next, 2000, MIB);
+        assert_eq!(client.call("GET read"), "$1|x");
+    }
+    assert_eq!(client.call("GET unread"), "$-1");
+}

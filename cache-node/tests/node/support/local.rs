@@ -1,0 +1,43 @@
+//! `cache-node local`.
+
+use super::{Node, Process};
+
+/// Its fields follow the rows of the latest table that was read.
+pub struct Local {
+    pub process: Process,
+    pub names: Vec<String>,
+    pub roles: Vec<String>,
+    pub nodes: Vec<Node>,
+}
+
+impl Local {
+    pub fn start(args: &[&str]) -> Self {
+        Self::start_with(args, &[])
+    }
+
+    pub fn start_with(args: &[&str], environment: &[(&str, &str)]) -> Self {
+        let process = Process::spawn(&[&["local", "--free-ports"], args].concat(), environment);
+        let mut local = Self { process, names: Vec::new(), roles: Vec::new(), nodes: Vec::new() };
+        local.await_table();
+        local
+    }
+
+    /// Without replicas, so that a busy machine cannot cause a failover.
+    pub fn three_shards(args: &[&str]) -> Self {
+        Self::start(&[&["--shards", "3", "--replicas", "0"], args].concat())
+    }
+
+    /// One is printed whenever the cluster is whole again.
+    pub fn await_table(&mut self) {
+        let mut lines = self.process.lines();
+        lines.find(|line| line.starts_with("NAME")).expect("it ended without printing a table");
+        (self.names, self.roles, self.nodes) = Default::default();
+        for row in lines.take_while(|line| !line.is_empty()) {
+            let cells: Vec<_> = row.split_whitespace().collect();
+            let [redis, cluster, metrics] = [4, 5, 6].map(|cell| cells[cell].parse().unwrap());
+            self.names.push(cells[0].into());
+            self.roles.push(cells[2].into());
+            self.nodes.push(Node { pid: cells[3].parse().unwrap(), redis, cluster, metrics });
+        }
+    }
+}

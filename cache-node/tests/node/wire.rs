@@ -1,0 +1,87 @@
+//! Every command's exact replies, from the files in `tables/`.
+//!
+//! A row is `request => reply`. In a reply, `|` is a line break, `␣` is a space at the end, `nil`
+//! is the protocol's null, and `:1..9` is any integer in that range. A table starts with no keys.
+
+use crate::support::{Client, Local, Node, Reply, Server};
+
+const TABLES: [&str; 5] = [
+    include_str!("tables/strings.txt"),
+    include_str!("tables/counters.txt"),
+    include_str!("tables/expiry.txt"),
+    include_str!("tables/keys.txt"),
+    include_str!("tables/connection.txt"),
+];
+
+#[test]
+fn a_single_node_answers_as_the_tables_say() {
+    check_tables(&Server::start(&[]));
+}
+
+#[test]
+fn the_plain_port_of_every_shard_answers_as_the_tables_say() {
+    Local::three_shards(&[]).nodes.iter().for_each(check_tables);
+}
+
+#[test]
+fn the_tables_have_every_command_that_the_node_lists() {
+    let commands = Server::start(&[]).client().call("COMMAND LIST").texts();
+    let tried: Vec<_> = TABLES.into_iter().flat_map(rows).map(|row| row.0.to_lowercase()).collect();
+    let is_tried = |name: &String| tried.iter().any(|it| it.split(' ').next() == Some(name));
+    // It would end the table's connection.
+    assert_eq!(Vec::from_iter(commands.iter().filter(|name| !is_tried(name))), ["quit"]);
+}
+
+#[test]
+fn inline_quotes_and_escapes_reach_any_owner_intact() {
+    for node in &Local::three_shards(&[]).nodes {
+        let mut client = node.client();
+        client.send(b"\r\n  \n*0\r\n*-1\r\n");
+        assert_eq!(client.exchange(b" SET\t'a key'   \"x\\r\\n\\x41 \\\"\"\n"), "+OK");
+        assert_eq!(client.exchange(b"APPEND \"a key\" 'it\\'s'\r\n"), ":10");
+        assert_eq!(client.exchange(b"*2\r\n$3\r\nGET\r\n$5\r\na key\r\n"), "$10|x|A \"it's");
+    }
+}
+
+fn check_tables(node: &Node) {
+    let inline = |request: &str| format!("{request}\r\n").into_bytes();
+    for table in TABLES {
+        for (version, nil) in [(2, "$-1"), (3, "_")] {
+            for encode in [Client::encode_line, inline] {
+                for pipelined in [false, true] {
+                    let mut client = node.client();
+                    assert_eq!(client.call(&format!("HELLO {version}")).items().len(), 14);
+                    assert_eq!(client.call("FLUSHALL"), "+OK");
+                    let requests = rows(table).map(|(request, _)| encode(request));
+                    let replies = match pipelined {
+                        true => client.pipeline(requests),
+                        false => requests.map(|request| client.exchange(&request)).collect(),
+                    };
+                    let wrong: Vec<_> = rows(table)
+                        .zip(replies)
+                        .filter(|((_, wanted), reply)| !fits(reply, &wanted.replace("nil", nil)))
+                        .map(|((request, wanted), reply)| {
+                            format!("{request}: {reply:?}, not {wanted}")
+                        })
+                        .collect();
+                    assert!(wrong.is_empty(), "RESP{version}, pipelined: {pipelined}: {wrong:#?}");
+                }
+            }
+        }
+    }
+}
+
+fn rows(table: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let rows = lines.map(|line| line.split_once(" => ").expect("a row has an arrow"));
+    rows.map(|(request, reply)| (request.trim_end(), reply))
+}
+
+fn fits(reply: &Reply, wanted: &str) -> bool {
+    match wanted.strip_prefix(':').and_then(|range| range.split_once("..")) {
+        Some((low, high)) => {
+            (low.parse().unwrap()..=high.parse().unwrap()).contains(&reply.integer())
+        }
+        None => *reply == &*wanted.replace('␣', " "),
+    }
+}
