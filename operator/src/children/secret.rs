@@ -9,12 +9,12 @@ pub const PASSWORD_KEY: &str = "password";
 pub const AUTHORITY_KEY: &str = "authority.pem";
 pub const IDENTITY_KEY: &str = "identity.pem";
 
+/// Not `immutable`: the kubelet stops watching those, and would give the old value to the pods of a
+/// cluster that is made again under the same name.
 pub fn build(cluster: &Cluster, name: String, key: &str, value: String) -> Secret {
     Secret {
         metadata: cluster.child_metadata(name),
         data: Some([(key.to_owned(), ByteString(value.into_bytes()))].into()),
-        // An edit would reach only the nodes that start after it.
-        immutable: Some(true),
         ..Default::default()
     }
 }
