@@ -1,0 +1,1 @@
+"""What the tests use to drive Kubernetes, its machines and a cache."""

@@ -1,0 +1,53 @@
+from collections.abc import Generator, Iterator
+from uuid import uuid4
+
+import pytest
+
+from harness import operator
+from harness.cache import Cache
+from harness.kubectl import Kubectl, KubectlError
+
+
+@pytest.fixture
+def kubectl() -> Iterator[Kubectl]:
+    """A new namespace, which admits only pods that meet the restricted standard."""
+    kubectl = Kubectl(f"test-{uuid4().hex[:8]}")
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    metadata = {"name": kubectl.namespace, "labels": labels}
+    kubectl.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    yield kubectl
+    kubectl.run("delete", "namespace", kubectl.namespace, "--wait=false")
+
+
+@pytest.fixture
+def cache(kubectl: Kubectl) -> Cache:
+    """A ready cluster with the default spec."""
+    cache = Cache(kubectl)
+    cache.apply()
+    cache.await_ready()
+    return cache
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Function,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Adds the cluster's state to a failure, since the cluster is gone when that is read."""
+    report = yield
+    kubectl = item.funcargs.get("kubectl")
+    if report.failed and isinstance(kubectl, Kubectl):
+        try:
+            report.sections += _state(kubectl)
+        except KubectlError as error:
+            report.sections.append(("state unavailable", str(error)))
+    return report
+
+
+def _state(kubectl: Kubectl) -> list[tuple[str, str]]:
+    nodes = ("--selector=ringcache.dev/cluster", "--prefix", "--tail=10", "--ignore-errors")
+    return [
+        ("status", kubectl.run("get", "cacheclusters", "--output=jsonpath={.items[*].status}")),
+        ("pods", kubectl.run("get", "pods", "--output=wide")),
+        ("operator", operator.recent_log()),
+        ("nodes", kubectl.run("logs", *nodes)),
+    ]

@@ -1,0 +1,138 @@
+"""Which manifests are taken, and what a change of one does."""
+
+import json
+
+import pytest
+
+from harness import keys
+from harness.cache import Cache, manifest
+from harness.kubectl import Kubectl, KubectlError, Object, condition
+from harness.waiting import wait_for
+
+DRY_RUN = "--dry-run=server"
+DEFAULTS = {"shards": 3, "replicasPerShard": 1, "memory": "256Mi", "evictionPolicy": "LRU"}
+
+
+def test_a_missing_spec_gets_the_defaults(kubectl: Kubectl) -> None:
+    assert kubectl.apply(manifest(), DRY_RUN)["spec"] == DEFAULTS
+    assert kubectl.apply(manifest(spec=None), DRY_RUN)["spec"] == DEFAULTS
+
+
+def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
+    for memory in ("32Mi", "1Gi", "1G", "1.5Gi", "268435456", 268435456, 8 * 2**30):
+        assert kubectl.apply(manifest(spec={"memory": memory}), DRY_RUN)["spec"]["memory"] == memory
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (manifest(spec={"memory": "31Mi"}), "from 32Mi"),
+        (manifest(spec={"memory": 256}), "from 32Mi"),
+        (manifest(spec={"memory": "256m"}), "written like 256Mi"),
+        (manifest(spec={"memory": "1GB"}), "written like 256Mi"),
+        (manifest(spec={"shards": 0}), "greater than or equal to 1"),
+        (manifest(spec={"shards": 129}), "less than or equal to 128"),
+        (manifest(spec={"replicasPerShard": -1}), "greater than or equal to 0"),
+        (manifest(spec={"evictionPolicy": "LFU"}), 'supported values: "LRU"'),
+        (manifest(spec={"replicas": 2}), "unknown field"),
+        (manifest("a" * 49), "at most 48 characters"),
+        (manifest("my.cache"), "have no dots"),
+        (manifest("1cache"), "start with a letter"),
+    ],
+)
+def test_a_bad_manifest_is_refused(kubectl: Kubectl, bad: Object, message: str) -> None:
+    with pytest.raises(KubectlError, match=message):
+        kubectl.apply(bad)
+
+
+def test_shards_cannot_change(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl)
+    cache.apply(shards=1, replicasPerShard=0)
+    with pytest.raises(KubectlError, match="shards cannot change"):
+        cache.apply(shards=2)
+    with pytest.raises(KubectlError, match="shards cannot change"):
+        kubectl.apply(manifest())
+
+
+def test_the_longest_name_works_with_the_least_memory_and_no_replica(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl, "a" * 48)
+    cache.apply(shards=1, replicasPerShard=0, memory="32Mi")
+    cache.await_ready()
+    written = keys.items("key", 1000)
+    keys.write(cache.client(), written)
+    keys.assert_held(cache.cluster_client(), written)
+
+
+def test_a_scale_down_waits_while_it_would_remove_the_primary(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl)
+    cache.apply(shards=1, replicasPerShard=0)
+    cache.await_ready()
+    written = keys.items("key", 10_000)
+    keys.write(cache.client(), written)
+
+    cache.apply(shards=1, replicasPerShard=1)
+    cache.await_ready()
+    replace_pod(cache, "demo-0-0")
+    assert cache.primaries() == ["demo-0-1"]
+
+    cache.apply(shards=1, replicasPerShard=0)
+    cache.await_reason("UpToDate", "ScaleDownHeld")
+    assert "demo-0-1" in condition(cache.get(), "UpToDate")["message"]
+    assert kubectl.get("statefulset", "demo-0")["spec"]["replicas"] == 2
+
+    kubectl.run("delete", "pod", "demo-0-1")
+    cache.await_reason("UpToDate", "UpToDate")
+    cache.await_ready()
+    assert kubectl.names("pods") == {"demo-0-0"}
+    assert kubectl.names("services") == {"demo", "demo-0-0"}
+    keys.assert_held(cache.client(), written)
+
+
+def test_new_memory_reaches_each_pod_when_it_is_deleted(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl)
+    cache.apply(shards=1, memory="64Mi")
+    cache.await_ready()
+    written = keys.items("key", 10_000)
+    keys.write(cache.client(), written)
+
+    cache.apply(shards=1, memory="0.125Gi")
+    cache.await_reason("UpToDate", "PodsOutdated")
+    assert memory_limits(cache) == {"64Mi"}
+    for pod in cache.pods():
+        replace_pod(cache, pod)
+
+    cache.await_reason("UpToDate", "UpToDate")
+    assert memory_limits(cache) == {"128Mi"}
+    keys.assert_held(cache.client(), written)
+
+
+def test_a_manifest_that_does_not_decode_holds_up_no_other(kubectl: Kubectl) -> None:
+    """As after a downgrade of the operator, the definition allows more than the operator knows."""
+
+    def allow(*policies: str) -> None:
+        schema = "/spec/versions/0/schema/openAPIV3Schema"
+        path = f"{schema}/properties/spec/properties/evictionPolicy/enum"
+        patch = json.dumps([{"op": "replace", "path": path, "value": policies}])
+        kubectl.run("patch", "crd", "cacheclusters.ringcache.dev", "--type=json", "--patch", patch)
+
+    allow("LRU", "Future")
+    try:
+        odd = manifest("odd", spec={"evictionPolicy": "Future"})
+        wait_for("the definition to change", lambda: kubectl.apply(odd), despite=(KubectlError,))
+        Cache(kubectl, "odd").await_reason("Ready", "InvalidSpec")
+        cache = Cache(kubectl)
+        cache.apply(shards=1)
+        cache.await_ready()
+    finally:
+        allow("LRU")
+
+
+def replace_pod(cache: Cache, pod: str) -> None:
+    cache.kubectl.run("delete", "pod", pod)
+    wait_for("the loss to show", lambda: cache.reason("Ready") != "Ready")
+    cache.await_ready()
+
+
+def memory_limits(cache: Cache) -> set[str]:
+    containers = (pod["spec"]["containers"][0] for pod in cache.pods().values())
+    return {container["resources"]["limits"]["memory"] for container in containers}
