@@ -1,8 +1,10 @@
 //! The requests that have been parsed from a connection's input, and how many are answered.
 
 use ringcache_protocol::resp::{Limits, Parser, Progress, ProtocolError, Span};
+use ringcache_store::Place;
 
 use crate::commands::{self, Command};
+use crate::worker::Worker;
 
 /// Beyond this, the lists of a batch are freed after use.
 const KEPT_SPANS: usize = 4096;
@@ -11,6 +13,8 @@ const KEPT_SPANS: usize = 4096;
 pub struct Request {
     /// `None` if there is no such command.
     pub command: Option<&'static Command>,
+/// Of its first key.
+pub place: Option<Place>,
     start: usize,
     end: usize,
     first_span: usize,
@@ -73,26 +77,28 @@ pub enum Rest {
 }
 
 impl Batch {
-    /// The batch must be finished.
-    #[inline]
-    pub fn parse(
-        &mut self,
+    /// The batch must be finished. 
+#[inline] pub fn parse( &mut self, worker: &Worker,
         parser: &mut Parser,
         input: &mut [u8],
         limits: &Limits,
         most: usize,
     ) -> Rest {
-        while self.requests.len() < most && self.parsed_bytes < input.len() {
+let (store, mut upcoming) = (&worker.node.store, worker.upcoming.borrow_mut());
+while self.requests.len() < most && self.parsed_bytes < input.len() {
             let (start, first_span) = (self.parsed_bytes, self.spans.len());
             match parser.parse(&mut input[start..], limits, &mut self.spans) {
                 Ok(Progress::Complete(len)) => self.parsed_bytes += len,
                 Ok(Progress::Incomplete(needed)) => return Rest::Incomplete(needed),
                 Err(error) => return Rest::Broken(error),
             }
-            if let Some(name) = self.spans.get(first_span) {
-                let command = commands::lookup(name.of(&input[start..]));
+            if let [name, rest @ ..] = &self.spans[first_span..] {
+let command = commands::lookup(name.of(&input[start..]));
+let key = rest.first().filter(|_| command.is_some_and(Command::has_keys));
+let place = key.map(|key| store.key(key.of(&input[start..])).place());
+upcoming.extend(place);
                 let (end, end_span) = (self.parsed_bytes, self.spans.len());
-                self.requests.push(Request { command, start, end, first_span, end_span });
+                self.requests.push(Request { command, place, start, end, first_span, end_span });
             }
         }
         Rest::Unread

@@ -1,6 +1,5 @@
 //! Runs a batch's requests on this node, for as long as they belong here.
 
-use arrayvec::ArrayVec;
 use ringcache_protocol::resp::Reply;
 use ringcache_store::{Access, Key};
 
@@ -12,8 +11,6 @@ use crate::routes::Routes;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
 
-/// The keys of this many requests are fetched from memory together.
-const WINDOW: usize = Access::PREFETCH_KEYS;
 
 /// Why [`run`] returned with requests left. The first of them has not been run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,13 +36,18 @@ pub fn run(
     let full_at = out.len() + REPLY_BATCH_BYTES;
     let mut runner =
         Runner { worker, routes: &routes, session, access: worker.node.store.access(now()), out };
-    while !batch.unanswered().is_empty() {
-        let mut answered = 0;
-        let result = runner.run_window(batch, input, full_at, &mut answered);
-        batch.mark_answered(answered);
-        result?;
-    }
-    Ok(())
+    runner.prefetch();
+    let mut answered = 0;
+    let result = batch.unanswered().iter().try_for_each(|request| {
+        if runner.out.len() >= full_at {
+            return Err(Stop::OutputFull);
+        }
+        runner.answer(request, &batch.args(request, input))?;
+        answered += 1;
+        Ok(())
+    });
+    batch.mark_answered(answered);
+    result
 }
 
 struct Runner<'a> {
@@ -57,45 +59,19 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    #[inline]
-    fn run_window(
-        &mut self,
-        batch: &Batch,
-        input: &[u8],
-        full_at: usize,
-        answered: &mut usize,
-    ) -> Result<(), Stop> {
-        let store = &self.worker.node.store;
-        let requests = &batch.unanswered()[..batch.unanswered().len().min(WINDOW)];
-        let mut first_keys = ArrayVec::<Option<Key>, WINDOW>::new();
-        for request in requests {
-            let has_keys = request.command.is_some_and(Command::has_keys);
-            let key =
-                batch.args(request, input).get(1).filter(|_| has_keys).map(|key| store.key(key));
-            first_keys.push(key);
-            if key.is_some_and(|key| !self.routes.serves(key.slot())) {
-                break;
-            }
-        }
-        if first_keys.len() > 1 {
-            self.access.prefetch(first_keys.iter().flatten().copied());
-        }
-        for (request, first_key) in requests.iter().zip(&first_keys) {
-            if self.out.len() >= full_at {
-                return Err(Stop::OutputFull);
-            }
-            self.answer(request, &batch.args(request, input), first_key.as_slice())?;
-            *answered += 1;
-        }
-        Ok(())
-    }
-
+#[inline]
+fn prefetch(&mut self) {
+let mut upcoming = self.worker.upcoming.borrow_mut();
+if upcoming.len() > 1 { self.access.prefetch(upcoming.iter().copied().filter(|place| self.routes.serves(place.slot()))); }
+upcoming.clear();
+}
     #[inline(always)]
-    fn answer(&mut self, request: &Request, args: &Args, first_key: &[Key]) -> Result<(), Stop> {
+    fn answer(&mut self, request: &Request, args: &Args) -> Result<(), Stop> {
         let command = match commands::check(request.command, args, self.session.authenticated) {
             Ok(command) => command,
             Err(error) => return self.fail(error),
         };
+        let first_key = request.place.map(|place| Key::at(args.at(1), place));
         let all_keys: Vec<Key>;
         let keys = match command.scope {
             Scope::Keys { step, .. } if args.len() > 1 + step => {
@@ -103,7 +79,7 @@ impl Runner<'_> {
                     args.from(1).step_by(step).map(|key| self.worker.node.store.key(key)).collect();
                 &all_keys
             }
-            _ => first_key,
+            _ => first_key.as_slice(),
         };
         if let Err(error) = self.route(command, args, keys) {
             return self.fail(error);

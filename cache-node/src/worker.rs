@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use ringcache_store::Place;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -21,6 +22,10 @@ pub struct Worker {
     pub stats: &'static WorkerStats,
     pub spares: Spares,
     pub links: Links,
+/// The keys that have been parsed since a batch last ran, to be fetched from memory together.
+/// Connections share it, so that those without a pipeline gain too.
+pub upcoming: RefCell<Vec<Place>>,
+
     /// A copy of its own, so that a batch writes to no memory that workers share.
     routes: RefCell<(watch::Receiver<Routes>, Rc<Routes>)>,
 }
@@ -94,7 +99,7 @@ impl Unstarted {
                 node,
                 stats: self.stats,
                 spares: Spares::default(),
-                links: Links::default(),
+                links: Links::default(), upcoming: RefCell::default(),
                 routes: RefCell::new((updates, routes)),
             }));
             runtime.expect("a new process can create an event loop").block_on(async {

@@ -2,11 +2,12 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Instant;
 
 use ringcache_protocol::resp::{Parser, Reply};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Workspace;
@@ -21,9 +22,12 @@ use crate::worker::Worker;
 /// The start of a request waits in a buffer of its own size, up to this, and frees the workspace.
 const STASH_BYTES: usize = 16 << 10;
 
-pub struct Connection<S> {
+/// Too few requests for their own parsing to cover the wait for their keys.
+const SHORT_BATCH: usize = 8;
+
+pub struct Connection {
     worker: &'static Worker,
-    stream: S,
+    stream: TcpStream,
     session: Session,
     parser: Parser,
     /// What follows the batch in the input.
@@ -44,8 +48,8 @@ enum Next {
     Close,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    pub fn new(worker: &'static Worker, stream: S, session: Session) -> Self {
+impl Connection {
+    pub fn new(worker: &'static Worker, stream: TcpStream, session: Session) -> Self {
         let (parser, rest) = (Parser::default(), Rest::Unread);
         Self {
             worker,
@@ -86,7 +90,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     async fn idle(&mut self) -> io::Result<Box<Workspace>> {
         let (node, spares) = (self.worker.node, &self.worker.spares);
         poll_fn(|cx| {
-            let mut work = spares.take(node);
+ready!(self.stream.poll_read_ready(cx))?;
+let mut work = spares.take(node);
             if let Some(stash) = &self.stash {
                 work.input.extend(stash.pending());
             }
@@ -117,7 +122,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 true => (&self.worker.node.limits.request, BATCH_REQUESTS),
                 false => (&UNAUTHENTICATED, 1),
             };
-            self.rest = batch.parse(&mut self.parser, input.pending_mut(), limits, most);
+            self.rest = batch.parse(self.worker, &mut self.parser, input.pending_mut(), limits, most);
+if batch.unanswered().len() <= SHORT_BATCH { go_last().await; }
         }
         let result = match scatter.is_active() {
             true => Err(Stop::Forward),
@@ -251,6 +257,18 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let _ = timeout(HOLD, farewell).await;
         io::ErrorKind::ConnectionAborted.into()
     }
+}
+
+/// Lets the other connections that are ready read first, while this one's keys arrive from memory.
+/// Unlike `yield_now`, it does not wait for the event loop to poll.
+#[inline]
+async fn go_last() {
+    let mut is_back = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut is_back, true) { return Poll::Ready(()); }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }).await;
 }
 
 /// A client that always has more to send would otherwise keep the worker to itself.

@@ -114,7 +114,7 @@ impl<'a> Call<'a> {
         self.store.lock_together(self.keys.iter().copied());
         for keys in self.keys.chunks(Access::PREFETCH_KEYS) {
             if keys.len() > 1 {
-                self.store.prefetch(keys.iter().copied());
+                self.store.prefetch(keys.iter().map(Key::place));
             }
             keys.iter().try_for_each(|&key| visit(self, key))?;
         }

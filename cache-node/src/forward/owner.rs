@@ -42,7 +42,7 @@ pub fn answer(worker: &Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Bu
     let Some((&mut version, requests)) = frame.split_first_mut() else { return };
     let version = if version == 3 { Version::Resp3 } else { Version::Resp2 };
     let rest =
-        batch.parse(&mut Parser::default(), requests, &worker.node.limits.request, BATCH_REQUESTS);
+        batch.parse(worker,&mut Parser::default(), requests, &worker.node.limits.request, BATCH_REQUESTS);
     out.append(|out| {
         let result = execute::run(worker, &mut Session::peer(version), batch, requests, out);
         // While `memory` is being changed, the forwarder's limits may be higher than these.

@@ -107,7 +107,7 @@ impl Scatter {
             let part = |slot, key_at| Part { slot, request: index as u16, key_at, reply: None };
             let first_slot = |shard| routes.next_slot_of(shard, 0).map(|slot| part(slot, None));
             match (command.scope, session.port) {
-                (Scope::Key, Port::Plain) => self.parts.push(part(slot_of(args.at(1)), None)),
+                (Scope::Key, Port::Plain) => self.parts.extend(request.place.map(|place| part(place.slot(), None))),
                 (Scope::Keys { step, .. }, Port::Plain) => {
                     let positions = (1..args.len()).step_by(step);
                     self.parts

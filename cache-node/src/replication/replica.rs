@@ -115,7 +115,7 @@ impl Follower<'_> {
             let Some(effect) = Effect::decode(input).map_err(io::Error::other)? else { break };
             window.push((self.node.store.key(effect.key()), effect));
         }
-        access.prefetch(window.iter().map(|(key, _)| *key));
+        access.prefetch(window.iter().map(|(key, _)| key.place()));
         window.into_iter().for_each(|(key, effect)| access.apply(key, effect));
         Ok(())
     }

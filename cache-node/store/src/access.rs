@@ -1,27 +1,32 @@
 //! One worker's use of the store for a batch of commands.
 
+use arrayvec::ArrayVec;
 use parking_lot::MutexGuard;
 
-use crate::geometry::MAX_PARTITIONS;
+
 use crate::index::Table;
 use crate::item::MAX_HEADER_BYTES;
+use crate::memory::prefetch_lines;
 use crate::partition::Partition;
-use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Stats, Store};
+use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Place, Stats, Store};
+
+type Guard<'s> = (usize, MutexGuard<'s, Partition>);
 
 /// Keeps a partition locked until a key of another one is used. So successive calls on one key are
 /// atomic, as are those on the keys given to [`lock_together`](Self::lock_together).
 pub struct Access<'s> {
     store: &'s Store,
     now: Millis,
-    guards: [Option<MutexGuard<'s, Partition>>; MAX_PARTITIONS],
-    /// A bit for each guard that is held.
-    held: u32,
+    /// The partition that was used last.
+current: Option<Guard<'s>>,
+/// Those that were locked together with it.
+others: Vec<Guard<'s>>,
     reserved: Option<Charge>,
 }
 
 impl<'s> Access<'s> {
-    /// More than this many loads in flight would push the first ones out of the cache again.
-    pub const PREFETCH_KEYS: usize = 32;
+    /// Prefetching more keys than this at once would push the first ones out of the cache again.
+    pub const PREFETCH_KEYS: usize = 128;
     /// What an item takes beyond its key and value, at most: a header and its share of a table.
     pub const ITEM_OVERHEAD_BYTES: usize = MAX_HEADER_BYTES + size_of::<Table>() / 8;
     /// This much may be allocated without a reservation: the budget keeps a margin for it.
@@ -29,7 +34,7 @@ impl<'s> Access<'s> {
 
     #[inline]
     pub(crate) fn new(store: &'s Store, now: Millis) -> Self {
-        Self { store, now, guards: [const { None }; MAX_PARTITIONS], held: 0, reserved: None }
+        Self { store, now, current: None, others: Vec::new(), reserved: None }
     }
 
     #[inline]
@@ -37,19 +42,32 @@ impl<'s> Access<'s> {
         self.now
     }
 
-    /// Starts to load the tables of up to 32 keys, and then their items.
-    #[inline]
-    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
-        let mut tables = [(0, 0, 0); Self::PREFETCH_KEYS];
-        let mut count = 0;
-        for Key { place, .. } in keys.take(Self::PREFETCH_KEYS) {
-            if let Some(table) = self.partition(place.slot).index.prefetch(place) {
-                tables[count] = (place.slot, place.tag, table);
-                count += 1;
+    /// Starts to load keys that are about to be used.
+    ///
+    /// A lookup is a chain of loads that each miss the CPU's cache. Here all keys take one step
+    /// before any takes the next, in loops short enough for the CPU to overlap many of their waits.
+    pub fn prefetch(&mut self, mut all: impl Iterator<Item = Place>) {
+        loop {
+            let mut places = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
+            for place in all.by_ref().take(Self::PREFETCH_KEYS) {
+                self.partition(place.slot).index.prefetch_root(place);
+                places.push(place);
             }
-        }
-        for &(slot, tag, table) in &tables[..count] {
-            self.partition(slot).prefetch_items(table, tag);
+            if places.is_empty() {
+                return;
+            }
+            let mut tables = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
+            for &place in &places {
+                tables.push(self.partition(place.slot).index.prefetch_table(place));
+            }
+            let mut items = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
+            for (place, table) in places.iter().zip(&tables) {
+                let partition = self.partition(place.slot);
+                if let Some(item) = table.and_then(|table| partition.guess_item(table, place.tag)) {
+                    items.push(item);
+                }
+            }
+            items.iter().for_each(|&item| prefetch_lines::<3>(item));
         }
     }
 
@@ -123,7 +141,7 @@ impl<'s> Access<'s> {
 
     pub fn clear(&mut self) {
         self.lock(u32::MAX >> (32 - self.store.partition_count()));
-        for partition in self.guards.iter_mut().flatten() {
+        for (_, partition) in self.current.iter_mut().chain(&mut self.others) {
             partition.journal.flush();
             partition.clear();
         }
@@ -182,38 +200,50 @@ impl<'s> Access<'s> {
     /// Publishes the effects so far, and lets other workers in.
     #[inline]
     pub fn unlock(&mut self) {
-        while self.held != 0 {
-            if let Some(mut partition) = self.guards[self.held.trailing_zeros() as usize].take() {
-                partition.journal.flush();
-            }
-            self.held &= self.held - 1;
+        if let Some((_, mut partition)) = self.current.take() {
+            partition.journal.flush();
+        }
+        while let Some((_, mut partition)) = self.others.pop() {
+            partition.journal.flush();
         }
     }
 
     #[inline(always)]
     fn partition_of(&self, slot: u16) -> usize {
-        usize::from(slot) & (self.store.partition_count() - 1) & (MAX_PARTITIONS - 1)
+        usize::from(slot) & (self.store.partition_count() - 1)
     }
 
     #[inline(always)]
     fn partition(&mut self, slot: u16) -> &mut Partition {
-        let partition = self.partition_of(slot);
-        if self.guards[partition].is_none() {
-            self.lock(1 << partition);
+        let wanted = self.partition_of(slot);
+        if !matches!(self.current, Some((held, _)) if held == wanted) {
+            self.switch_to(wanted);
         }
-        self.guards[partition].as_mut().expect("it was just locked")
+        &mut self.current.as_mut().expect("it was just locked").1
     }
 
-    /// Always from nothing and in ascending order, so that workers cannot deadlock.
-    fn lock(&mut self, wanted: u32) {
-        if wanted & !self.held == 0 {
+    #[inline(never)]
+    fn switch_to(&mut self, wanted: usize) {
+        match (self.others.iter_mut().find(|(held, _)| *held == wanted), &mut self.current) {
+            (Some(other), Some(current)) => std::mem::swap(other, current),
+            _ => {
+                self.unlock();
+                self.current = Some((wanted, self.store.lock(wanted)));
+            }
+        }
+    }
+
+    /// Takes a bit for each partition. Always from nothing and in ascending order, so that workers
+    /// cannot deadlock.
+    fn lock(&mut self, mut wanted: u32) {
+        if matches!(self.current, Some((held, _)) if wanted == 1 << held) {
             return;
         }
         self.unlock();
-        while self.held != wanted {
-            let partition = (wanted ^ self.held).trailing_zeros() as usize;
-            self.guards[partition] = Some(self.store.lock(partition));
-            self.held |= 1 << partition;
+        while wanted != 0 {
+            let partition = wanted.trailing_zeros() as usize;
+            self.others.extend(self.current.replace((partition, self.store.lock(partition))));
+            wanted &= wanted - 1;
         }
     }
 }

@@ -9,11 +9,12 @@ const LARGEST_SMALL_SEGMENT_BYTES: usize = 256 << 10;
 /// Eviction works a segment at a time; with fewer than this it would be far from LRU.
 const SEGMENTS_PER_PARTITION: usize = 64;
 const HUGE_SEGMENTS_FROM_BYTES: usize = 24 << 20;
-const HUGE_INDEX_FROM_BYTES: usize = 2 * HUGE_PAGE_BYTES;
+
 /// Below this much per worker, huge segments would leave too much of the limit unused.
 const HUGE_LIMIT_PER_WORKER_BYTES: usize = 64 << 20;
 const PARTITIONS_PER_WORKER: usize = 4;
-pub const MAX_PARTITIONS: usize = 32;
+/// A set of them is a `u32`.
+const MAX_PARTITIONS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Geometry {
@@ -43,7 +44,7 @@ impl Geometry {
     }
 
     pub fn huge_index_from(&self) -> usize {
-        if self.huge { HUGE_INDEX_FROM_BYTES } else { usize::MAX }
+        match (self.huge, self.partitions) { (false, _) => usize::MAX, (true, 1) => 0, (true, _) => HUGE_PAGE_BYTES }
     }
 
     /// The memory that an index holds when its tables take `bytes`.

@@ -20,6 +20,7 @@ mod item;
 mod journal;
 mod key;
 mod log;
+
 mod memory;
 mod partition;
 mod reclaim;
@@ -30,7 +31,8 @@ pub use budget::{Budget, Charge, OutOfMemory};
 pub use effect::{BadEffect, Effect};
 pub use item::{Item, MAX_KEY_BYTES};
 pub use journal::Subscriber;
-pub use key::{Cursor, Key};
+pub use key::{Cursor, Key, Place};
+
 pub use memory::return_freed_heap_promptly;
 pub use store::{Config, Stats, Store};
 

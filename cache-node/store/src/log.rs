@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::item::{DEAD, NEVER};
-use crate::memory::{Block, HUGE_PAGE_BYTES, prefetch};
+use crate::memory::{Block, HUGE_PAGE_BYTES};
 use crate::{Budget, Millis, OutOfMemory};
 
 const OFFSET_BITS: u32 = HUGE_PAGE_BYTES.ilog2();
@@ -116,14 +116,11 @@ impl Log {
         &mut self.segment_mut(address.segment()).block[address.offset()..]
     }
 
-    /// Loads the item's first `LINES` cache lines. The address may be out of date.
-    #[inline]
-    pub fn prefetch<const LINES: usize>(&self, address: Address) {
-        if let Some(Some(segment)) = self.segments.get(address.segment()) {
-            for line in 0..LINES {
-                prefetch(segment.block.as_ptr().wrapping_add(address.offset() + line * 64));
-            }
-        }
+    /// The address may be out of date.
+    #[inline(always)]
+    pub fn pointer(&self, address: Address) -> Option<*const u8> {
+        let segment = self.segments.get(address.segment())?.as_ref()?;
+        Some(segment.block.as_ptr().wrapping_add(address.offset()))
     }
 
     #[inline]

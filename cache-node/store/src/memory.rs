@@ -106,9 +106,14 @@ fn advise_huge_pages(map: &MmapMut, range: Range<usize>, wanted: bool) {
 #[cfg(not(target_os = "linux"))]
 fn advise_huge_pages(_: &MmapMut, _: Range<usize>, _: bool) {}
 
-/// Starts to load the cache line at `address`, which need not be valid.
+/// Starts to load `LINES` cache lines from `address`, which need not be valid.
 #[inline(always)]
-pub fn prefetch(address: *const u8) {
+pub fn prefetch_lines<const LINES: usize>(address: *const u8) {
+(0..LINES).for_each(|line| prefetch(address.wrapping_add(line * 64)));
+}
+
+#[inline(always)]
+fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint. It cannot fault, and SSE is part of x86-64.
     unsafe {

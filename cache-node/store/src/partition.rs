@@ -9,7 +9,7 @@ use crate::item::{Header, NEVER, STUB, USED};
 use crate::journal::Journal;
 use crate::key::{Place, Placer};
 use crate::log::{Address, Log};
-use crate::memory::Block;
+use crate::memory::{Block, prefetch_lines};
 use crate::{Budget, Cursor, Effect, Item, Key, Millis, OutOfMemory, Stats};
 
 /// A larger share would waste much of a segment when the next item does not fit.
@@ -64,10 +64,11 @@ impl Partition {
         Stats { item_bytes: self.held_bytes(), index_bytes: self.index.bytes(), ..self.counts }
     }
 
-    #[inline]
-    pub fn prefetch_items(&self, table: TableId, tag: u8) {
+    /// Where the item probably is, to prefetch it.
+    #[inline(always)]
+    pub fn guess_item(&self, table: TableId, tag: u8) -> Option<*const u8> {
         let table = self.index.tables.get(table);
-        table.matches(tag).for_each(|entry| self.log.prefetch::<3>(table.address(entry)));
+        self.log.pointer(table.address(table.matches(tag).next()?))
     }
 
     #[inline(always)]
@@ -248,7 +249,7 @@ impl Partition {
 
     #[inline(always)]
     fn find_any(&self, key: Key) -> Option<Found> {
-        let (entry, (address, header)) = self.index.find(key.place, |address| {
+        let (entry, (address, header)) = self.index.find(key.place, #[inline(always)] |address| {
             let item = self.log.item(address);
             let header = Header::read(item);
             (header.key(item) == key.bytes).then_some((address, header))
@@ -358,7 +359,7 @@ fn grown(len: usize) -> usize {
 }
 
 fn positions_of(log: &Log, placer: &Placer, table: &Table) -> [u32; CAPACITY] {
-    table.entries().for_each(|(_, address)| log.prefetch::<2>(address));
+    table.entries().for_each(|(_, address)| prefetch_lines::<2>(log.item(address).as_ptr()));
     let mut positions = [0; CAPACITY];
     for (position, (_, address)) in positions.iter_mut().zip(table.entries()) {
         let item = log.item(address);

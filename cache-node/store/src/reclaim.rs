@@ -175,7 +175,7 @@ impl Partition {
             offset += header.size;
         }
         for &(_, place) in &picked[..count] {
-            self.index.prefetch(place);
+            self.index.prefetch_table(place);
         }
         for &(offset, place) in &picked[..count] {
             let address = Address::new(id, offset);

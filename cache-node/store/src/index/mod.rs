@@ -11,11 +11,13 @@ use std::sync::Arc;
 use directory::Directories;
 use pool::Pool;
 pub use pool::TableId;
+
 pub use table::{CAPACITY, Table};
 
 use crate::geometry::Geometry;
 use crate::key::Place;
 use crate::log::Address;
+use crate::memory::prefetch_lines;
 use crate::{Budget, OutOfMemory};
 
 /// Well below the capacity, so that a merged table does not split again at once.
@@ -35,7 +37,7 @@ pub struct Index {
 
 impl Index {
     pub fn new(budget: &Arc<Budget>, geometry: Geometry) -> Result<Self, OutOfMemory> {
-        let directories = Directories::new(budget, geometry.partitions);
+        let directories = Directories::new(budget);
         Ok(Self { directories, tables: Pool::new(budget, geometry)? })
     }
 
@@ -50,13 +52,15 @@ impl Index {
 
     #[inline(always)]
     pub fn table_of(&self, slot: u16, position: u32) -> Option<TableId> {
-        self.directories.find(slot, position)
+        self.directories.find(self.tables.root(slot), position)
     }
 
-    #[inline]
-    pub fn prefetch(&self, place: Place) -> Option<TableId> {
-        self.table_of(place.slot, place.position).inspect(|&id| self.tables.prefetch(id))
-    }
+    #[inline(always)]
+pub fn prefetch_root(&self, place: Place) { prefetch_lines::<1>(self.tables.root(place.slot).as_ptr().cast()); }
+
+#[inline(always)]
+pub fn prefetch_table(&self, place: Place) -> Option<TableId> {
+self.table_of(place.slot, place.position).inspect(|&id| self.tables.prefetch(id)) }
 
     /// The first entry with the place's tag whose address `check` accepts.
     #[inline(always)]
@@ -136,7 +140,7 @@ impl Index {
             let table = *self.tables.get(id);
             if table.depth == 0 {
                 if table.len() == 0 {
-                    self.directories.empty_slot(table.slot);
+                    self.directories.point(self.tables.root_mut(table.slot), 0, 0, None);
                     self.free(id);
                 }
                 return;
@@ -166,7 +170,7 @@ impl Index {
     }
 
     fn point_at(&mut self, id: TableId) {
-        let table = self.tables.get(id);
-        self.directories.point(table.slot, table.prefix, table.depth, id);
+        let &Table { slot, prefix, depth, .. } = self.tables.get(id);
+self.directories.point(self.tables.root_mut(slot), prefix, depth, Some(id));
     }
 }

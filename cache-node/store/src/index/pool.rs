@@ -1,11 +1,13 @@
-//! A partition's tables, in one array with no holes, so that a shrinking index frees memory.
+//! A partition's roots and then its tables, in one array with no holes, so that a shrinking index
+//! frees memory.
 
 use std::sync::Arc;
 
+use super::directory::Root;
 use super::table::Table;
 use crate::geometry::Geometry;
-use crate::memory::{HUGE_PAGE_BYTES, Reservation, prefetch};
-use crate::{Budget, Charge, OutOfMemory};
+use crate::memory::{HUGE_PAGE_BYTES, Reservation, prefetch_lines};
+use crate::{Budget, Charge, OutOfMemory, SLOTS};
 
 const TABLE_BYTES: usize = size_of::<Table>();
 /// Keeps an index that hovers at a page boundary from freeing and faulting in the same page.
@@ -19,7 +21,8 @@ pub type TableId = u32;
 pub struct Pool {
     memory: Reservation,
     geometry: Geometry,
-    len: usize,
+    /// In tables, counting the room of the roots.
+len: usize,
     resident: Charge,
 }
 
@@ -27,8 +30,20 @@ impl Pool {
     pub fn new(budget: &Arc<Budget>, geometry: Geometry) -> Result<Self, OutOfMemory> {
         let bytes = budget.limit().min(MAX_TABLES * TABLE_BYTES - 2 * HUGE_PAGE_BYTES);
         let memory = Reservation::new(bytes, geometry.huge_index_from())?;
-        Ok(Self { memory, geometry, len: 0, resident: budget.charge(0) })
-    }
+        let roots = roots_bytes(geometry);
+let resident = budget.charge(geometry.index_bytes(roots));
+Ok(Self { memory, geometry, len: roots / TABLE_BYTES, resident })
+}
+
+#[inline(always)]
+pub fn root(&self, slot: u16) -> &Root {
+bytemuck::from_bytes(&self.memory[root_offset(self.geometry, slot)..][..size_of::<Root>()])
+}
+
+pub fn root_mut(&mut self, slot: u16) -> &mut Root {
+let offset = root_offset(self.geometry, slot);
+bytemuck::from_bytes_mut(&mut self.memory[offset..][..size_of::<Root>()])
+}
 
     pub fn bytes(&self) -> usize {
         self.len * TABLE_BYTES
@@ -46,9 +61,7 @@ impl Pool {
 
     #[inline]
     pub fn prefetch(&self, id: TableId) {
-        let table = self.memory.as_ptr().wrapping_add(id as usize * TABLE_BYTES);
-        prefetch(table);
-        prefetch(table.wrapping_add(64));
+        prefetch_lines::<2>(self.memory.as_ptr().wrapping_add(id as usize * TABLE_BYTES));
     }
 
     pub fn push(&mut self, table: Table) -> Result<TableId, OutOfMemory> {
@@ -75,7 +88,9 @@ impl Pool {
     }
 
     pub fn clear(&mut self) {
-        self.len = 0;
+        let roots = roots_bytes(self.geometry);
+if self.bytes() > roots { self.memory[..roots].fill(0); }
+self.len = roots / TABLE_BYTES;
     }
 
     pub fn can_trim(&self) -> bool {
@@ -89,4 +104,13 @@ impl Pool {
         self.memory.release(keep..end);
         self.resident.set(keep);
     }
+}
+
+fn roots_bytes(geometry: Geometry) -> usize {
+    SLOTS / geometry.partitions * size_of::<Root>()
+}
+
+#[inline(always)]
+fn root_offset(geometry: Geometry, slot: u16) -> usize {
+    (usize::from(slot) >> geometry.partitions.trailing_zeros()) * size_of::<Root>()
 }
