@@ -1,20 +1,21 @@
 //! The requests that have been parsed from a connection's input, and how many are answered.
 
 use ringcache_protocol::resp::{Limits, Parser, Progress, ProtocolError, Span};
-use ringcache_store::Place;
+use ringcache_store::{Charge, Place};
 
 use crate::commands::{self, Command};
+use crate::node::Node;
 use crate::worker::Worker;
 
 /// Beyond this, the lists of a batch are freed after use.
-const KEPT_SPANS: usize = 4096;
+const KEPT_SPANS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct Request {
     /// `None` if there is no such command.
     pub command: Option<&'static Command>,
-/// Of its first key.
-pub place: Option<Place>,
+    /// Of its first key.
+    pub place: Option<Place>,
     start: usize,
     end: usize,
     first_span: usize,
@@ -59,49 +60,69 @@ impl<'a> Args<'a> {
     }
 }
 
-#[derive(Default)]
 pub struct Batch {
     requests: Vec<Request>,
     spans: Vec<Span>,
     answered: usize,
     parsed_bytes: usize,
+    charge: Charge,
 }
 
 /// Why parsing stopped.
 pub enum Rest {
     /// The batch is full, or the input ended with a request.
     Unread,
-    /// The next request needs this many bytes.
-    Incomplete(usize),
+    /// The input ends within a request.
+    Incomplete,
     Broken(ProtocolError),
 }
 
 impl Batch {
-    /// The batch must be finished. 
-#[inline] pub fn parse( &mut self, worker: &Worker,
+    pub fn new(node: &Node) -> Self {
+        Self {
+            requests: Vec::new(),
+            spans: Vec::new(),
+            answered: 0,
+            parsed_bytes: 0,
+            charge: node.buffers.charge(0),
+        }
+    }
+
+    pub fn charged_bytes(&self) -> usize {
+        self.charge.bytes()
+    }
+    /// The batch must be finished.
+    #[inline]
+    pub fn parse(
+        &mut self,
+        worker: &Worker,
         parser: &mut Parser,
         input: &mut [u8],
         limits: &Limits,
         most: usize,
     ) -> Rest {
-let (store, mut upcoming) = (&worker.node.store, worker.upcoming.borrow_mut());
-while self.requests.len() < most && self.parsed_bytes < input.len() {
+        let (store, mut upcoming) = (&worker.node.store, worker.upcoming.borrow_mut());
+        let rest = loop {
+            if self.requests.len() == most || self.parsed_bytes == input.len() {
+                break Rest::Unread;
+            }
             let (start, first_span) = (self.parsed_bytes, self.spans.len());
             match parser.parse(&mut input[start..], limits, &mut self.spans) {
                 Ok(Progress::Complete(len)) => self.parsed_bytes += len,
-                Ok(Progress::Incomplete(needed)) => return Rest::Incomplete(needed),
-                Err(error) => return Rest::Broken(error),
+                Ok(Progress::Incomplete) => break Rest::Incomplete,
+                Err(error) => break Rest::Broken(error),
             }
             if let [name, rest @ ..] = &self.spans[first_span..] {
-let command = commands::lookup(name.of(&input[start..]));
-let key = rest.first().filter(|_| command.is_some_and(Command::has_keys));
-let place = key.map(|key| store.key(key.of(&input[start..])).place());
-upcoming.extend(place);
+                let command = commands::lookup(name.of(&input[start..]));
+                let key = rest.first().filter(|_| command.is_some_and(Command::has_keys));
+                let place = key.map(|key| store.key(key.of(&input[start..])).place());
+                upcoming.extend(place);
                 let (end, end_span) = (self.parsed_bytes, self.spans.len());
                 self.requests.push(Request { command, place, start, end, first_span, end_span });
             }
-        }
-        Rest::Unread
+        };
+        self.update_charge();
+        rest
     }
 
     #[inline]
@@ -129,7 +150,16 @@ upcoming.extend(place);
         self.requests.clear();
         self.spans.clear();
         self.spans.shrink_to(KEPT_SPANS);
+        self.update_charge();
         self.answered = 0;
         std::mem::take(&mut self.parsed_bytes)
+    }
+
+    #[inline]
+    fn update_charge(&mut self) {
+        self.charge.set(
+            self.requests.capacity() * size_of::<Request>()
+                + self.spans.capacity() * size_of::<Span>(),
+        );
     }
 }

@@ -11,10 +11,11 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::node::Node;
 
-/// What a buffer that reads has, unless a request needs more.
-pub const READ_BYTES: usize = 64 << 10;
+/// The capacity of a buffer in ordinary use. The allocator maps a block this large by itself, so
+/// only the pages that are written take memory, and all of it is returned when the block is freed.
+const ORDINARY_BYTES: usize = 256 << 10;
 /// A read is charged after the fact, so it must not be large.
-const MAX_READ_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 64 << 10;
 const PAGE_BYTES: usize = 4096;
 
 /// A queue of bytes.
@@ -22,17 +23,18 @@ pub struct Buffer {
     node: &'static Node,
     bytes: Vec<u8>,
     start: usize,
-    /// The pages that were ever written, in the store's budget. So a length that is only announced
-    /// costs no key.
+    /// The pages that were ever written.
     touched: Charge,
-    /// In the budget for buffers, once it is above the ordinary.
-    capacity: Charge,
 }
 
 impl Buffer {
     pub fn new(node: &'static Node) -> Self {
-        let (touched, capacity) = (node.store.budget().charge(0), node.buffers.charge(0));
-        Self { node, bytes: Vec::new(), start: 0, touched, capacity }
+        Self::with_capacity(node, ORDINARY_BYTES)
+    }
+
+    pub fn with_capacity(node: &'static Node, capacity: usize) -> Self {
+        let touched = node.buffers.charge(capacity.min(PAGE_BYTES));
+        Self { node, bytes: Vec::with_capacity(capacity), start: 0, touched }
     }
 
     #[inline]
@@ -46,14 +48,8 @@ impl Buffer {
     }
 
     #[inline]
-    pub fn capacity(&self) -> usize {
-        self.bytes.capacity()
-    }
-
-    /// What it takes from the budget for buffers.
-    #[inline]
-    pub fn large_bytes(&self) -> usize {
-        self.capacity.bytes()
+    pub fn charged_bytes(&self) -> usize {
+        self.touched.bytes()
     }
 
     #[inline]
@@ -93,50 +89,27 @@ impl Buffer {
         self.append(|out| out.extend_from_slice(bytes));
     }
 
-    /// Makes it able to hold `len` bytes in all, unless buffers already have their share of memory.
+    /// If it is empty and has grown beyond the ordinary, gives that memory back.
     #[inline]
-    pub fn try_reserve(&mut self, len: usize) -> bool {
-        let growth = len.saturating_sub(self.capacity());
-        let budget = &self.node.buffers;
-        if growth > 0 && len > READ_BYTES && budget.used() + growth > budget.limit() {
-            return false;
-        }
-        self.reserve(len);
-        true
-    }
-
-    #[inline]
-    pub fn reserve(&mut self, len: usize) {
-        if self.start + len > self.capacity() {
-            self.compact();
-            self.bytes.reserve_exact(len.saturating_sub(self.bytes.len()));
-            self.charge(0);
+    pub fn relax(&mut self) {
+        if self.is_empty() && self.charged_bytes() > ORDINARY_BYTES {
+            *self = Self::new(self.node);
         }
     }
 
-    /// Gives back all memory beyond `capacity`, or beyond its contents if those are longer.
-    pub fn shrink_to(&mut self, capacity: usize) {
-        if self.capacity() > capacity {
-            self.compact();
-            // Shrinking in place would leave the heap full of holes too small to use.
-            let mut smaller = Vec::with_capacity(capacity.max(self.len()));
-            smaller.extend_from_slice(&self.bytes);
-            self.bytes = smaller;
-            self.touched.set(0);
-            self.charge(self.bytes.len());
-        }
-    }
-
-    /// Reads into the room that was reserved. The end of the stream is an error.
+    /// Reads once. The end of the stream is an error.
     #[inline]
     pub fn poll_fill(
         &mut self,
         cx: &mut Context,
         stream: &mut (impl AsyncRead + Unpin),
     ) -> Poll<io::Result<()>> {
-        let room = (self.capacity() - self.bytes.len()).min(MAX_READ_BYTES);
-        debug_assert!(room > 0);
-        let read = ready!(pin!(stream.read_buf(&mut (&mut self.bytes).limit(room))).poll(cx))?;
+        if self.start > self.len() {
+            self.compact();
+        }
+        self.bytes.reserve(READ_BYTES);
+        let read =
+            ready!(pin!(stream.read_buf(&mut (&mut self.bytes).limit(READ_BYTES))).poll(cx))?;
         self.charge(self.bytes.len());
         Poll::Ready(if read == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) })
     }
@@ -167,7 +140,6 @@ impl Buffer {
 
     #[inline]
     fn charge(&mut self, touched: usize) {
-        self.capacity.set(if self.capacity() > READ_BYTES { self.capacity() } else { 0 });
         if touched > self.touched.bytes() {
             self.touched.set(touched.next_multiple_of(PAGE_BYTES));
             // With nothing left to evict, writes are refused until buffers have drained.

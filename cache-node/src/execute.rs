@@ -1,16 +1,15 @@
 //! Runs a batch's requests on this node, for as long as they belong here.
 
 use ringcache_protocol::resp::Reply;
-use ringcache_store::{Access, Key};
+use ringcache_store::{Access, Charge, Key};
 
 use crate::batch::{Args, Batch, Request};
 use crate::commands::{self, Call, Command, Error, Scope, Wait};
-use crate::limits::REPLY_BATCH_BYTES;
+
 use crate::node::now;
 use crate::routes::Routes;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
-
 
 /// Why [`run`] returned with requests left. The first of them has not been run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +32,7 @@ pub fn run(
     out: &mut Vec<u8>,
 ) -> Result<(), Stop> {
     let routes = worker.routes();
-    let full_at = out.len() + REPLY_BATCH_BYTES;
+    let full_at = out.len() + worker.node.reply_batch_bytes();
     let mut runner =
         Runner { worker, routes: &routes, session, access: worker.node.store.access(now()), out };
     runner.prefetch();
@@ -59,12 +58,16 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-#[inline]
-fn prefetch(&mut self) {
-let mut upcoming = self.worker.upcoming.borrow_mut();
-if upcoming.len() > 1 { self.access.prefetch(upcoming.iter().copied().filter(|place| self.routes.serves(place.slot()))); }
-upcoming.clear();
-}
+    #[inline]
+    fn prefetch(&mut self) {
+        let mut upcoming = self.worker.upcoming.borrow_mut();
+        if upcoming.len() > 1 {
+            self.access.prefetch(
+                upcoming.iter().copied().filter(|place| self.routes.serves(place.slot())),
+            );
+        }
+        upcoming.clear();
+    }
     #[inline(always)]
     fn answer(&mut self, request: &Request, args: &Args) -> Result<(), Stop> {
         let command = match commands::check(request.command, args, self.session.authenticated) {
@@ -72,9 +75,10 @@ upcoming.clear();
             Err(error) => return self.fail(error),
         };
         let first_key = request.place.map(|place| Key::at(args.at(1), place));
-        let all_keys: Vec<Key>;
+        let (all_keys, _charge): (Vec<Key>, _);
         let keys = match command.scope {
             Scope::Keys { step, .. } if args.len() > 1 + step => {
+                _charge = self.charge_for_keys(args.len() / step);
                 all_keys =
                     args.from(1).step_by(step).map(|key| self.worker.node.store.key(key)).collect();
                 &all_keys
@@ -117,6 +121,15 @@ upcoming.clear();
         stats.calls[command.index()].add(1);
         stats.failed_calls[command.index()].add(1);
         Ok(())
+    }
+
+    fn charge_for_keys(&mut self, count: usize) -> Option<Charge> {
+        let bytes =
+            Some(count * size_of::<Key>()).filter(|&bytes| bytes > Access::UNRESERVED_BYTES)?;
+        let charge = self.worker.node.buffers.charge(bytes);
+        // With nothing left to evict, a command that needs room finds that out for itself.
+        let _ = self.access.make_room(0);
+        Some(charge)
     }
 
     /// Succeeds if the request is to run here.

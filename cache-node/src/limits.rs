@@ -56,6 +56,8 @@ pub struct Limits {
     pub reply_bytes: usize,
     /// For all connections' buffers together, so that clients cannot push out every key.
     pub buffer_bytes: usize,
+    /// Of those, what is set aside for good, so that a connection does not evict by connecting.
+    pub prepaid_buffer_bytes: usize,
     pub connections: usize,
     /// Of the stream, kept for a replica that reconnects.
     pub backlog_bytes: usize,
@@ -84,6 +86,7 @@ impl Limits {
             },
             reply_bytes: request_bytes,
             buffer_bytes: memory_bytes / 4,
+            prepaid_buffer_bytes: (memory_bytes / 64).min(2 * MIB),
             connections: (memory_bytes / (8 * KIB)).min(65_536),
             backlog_bytes: (memory_bytes / 64).min(64 * MIB),
             replica_lag_bytes: request_bytes + request_bytes / 4,

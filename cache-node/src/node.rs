@@ -9,9 +9,9 @@ use ringcache_control::admin::{Holding, NodeStatus};
 use ringcache_control::tls::Identity;
 use ringcache_control::{BootId, ClusterId, Epoch, InvalidTopology, Slot, Topology};
 use ringcache_store::{Budget, Config, Millis, OutOfMemory, Store};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
-use crate::limits::Limits;
+use crate::limits::{Limits, REPLY_BATCH_BYTES};
 use crate::replication::{Backlog, CopyState};
 use crate::routes::Routes;
 use crate::stats::{Counter, WorkerStats};
@@ -32,9 +32,11 @@ pub struct Node {
     pub started: Instant,
     pub limits: Limits,
     pub store: Store,
-    /// The capacity of all connections' buffers. What they touch is in the store's budget too.
+    /// The part of the store's budget that connections use.
     pub buffers: Arc<Budget>,
     pub connections: AtomicUsize,
+    /// With buffers full, whoever holds this may still finish a request, so that all do in turn.
+    pub right_of_way: Semaphore,
     pub backlog: Arc<Backlog>,
     pub copy: CopyState,
     /// What the node should be. [`crate::role`] makes it so, and then publishes `routes`.
@@ -72,10 +74,11 @@ impl Node {
         Ok(Self {
             boot: BootId::random(),
             started: Instant::now(),
-            buffers: Budget::new(limits.buffer_bytes),
+            buffers: store.budget().part(limits.buffer_bytes, limits.prepaid_buffer_bytes),
             connections: AtomicUsize::new(0),
             backlog: Arc::new(Backlog::new(store.budget(), &limits)),
             copy: CopyState::default(),
+            right_of_way: Semaphore::new(1),
             orders: watch::Sender::default(),
             routes: watch::Sender::default(),
             settings,
@@ -124,6 +127,12 @@ impl Node {
         let routes = self.routes.borrow();
         let follows = |primary: BootId| self.copy.whole_offset(primary).is_some();
         routes.serves_any() || routes.source().is_some_and(|primary| follows(primary.boot))
+    }
+
+    /// How much in replies a connection may make before it sends them.
+    #[inline]
+    pub fn reply_batch_bytes(&self) -> usize {
+        if self.buffers.is_exceeded() { 1 } else { REPLY_BATCH_BYTES }
     }
 
     /// The sum of one counter over all workers.

@@ -1,10 +1,12 @@
 //! A thread that serves connections, on a runtime of its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io;
 use std::rc::Rc;
+use std::task::Poll;
 
-use ringcache_store::Place;
+use ringcache_store::{Access, Place};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -22,9 +24,11 @@ pub struct Worker {
     pub stats: &'static WorkerStats,
     pub spares: Spares,
     pub links: Links,
-/// The keys that have been parsed since a batch last ran, to be fetched from memory together.
-/// Connections share it, so that those without a pipeline gain too.
-pub upcoming: RefCell<Vec<Place>>,
+    /// The keys that have been parsed since a batch last ran, to be fetched from memory together.
+    /// Connections share it, so that those without a pipeline gain too.
+    pub upcoming: RefCell<Vec<Place>>,
+    /// Bounded, since each of these connections holds a workspace.
+    gone_last: Cell<usize>,
 
     /// A copy of its own, so that a batch writes to no memory that workers share.
     routes: RefCell<(watch::Receiver<Routes>, Rc<Routes>)>,
@@ -51,6 +55,26 @@ impl Worker {
             *routes = Rc::new(updates.borrow_and_update().clone());
         }
         routes.clone()
+    }
+
+    /// Lets the other connections that are ready add to `upcoming` first. Unlike `yield_now`, it
+    /// does not wait for the event loop to poll.
+    #[inline]
+    pub async fn go_last(&self) {
+        if self.gone_last.get() == Access::PREFETCH_KEYS {
+            return;
+        }
+        self.gone_last.update(|count| count + 1);
+        let mut is_back = false;
+        poll_fn(|cx| {
+            if std::mem::replace(&mut is_back, true) {
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+        self.gone_last.update(|count| count - 1);
     }
 
     /// Waits a moment before something is tried again, or less if the routes change.
@@ -99,7 +123,9 @@ impl Unstarted {
                 node,
                 stats: self.stats,
                 spares: Spares::default(),
-                links: Links::default(), upcoming: RefCell::default(),
+                links: Links::default(),
+                upcoming: RefCell::default(),
+                gone_last: Cell::new(0),
                 routes: RefCell::new((updates, routes)),
             }));
             runtime.expect("a new process can create an event loop").block_on(async {

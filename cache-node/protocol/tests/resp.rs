@@ -22,8 +22,8 @@ fn parse(input: &[u8], step: usize) -> (Requests, Option<ProtocolError>) {
                     requests.push(spans.iter().map(|span| span.of(&buffer).to_vec()).collect());
                     buffer.drain(..len);
                 }
-                Ok(Progress::Incomplete(needed)) => {
-                    assert!(needed > buffer.len() && spans.is_empty());
+                Ok(Progress::Incomplete) => {
+                    assert!(spans.is_empty());
                     break;
                 }
                 Err(error) => return (requests, Some(error)),

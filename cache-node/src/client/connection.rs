@@ -8,11 +8,12 @@ use std::time::Instant;
 use ringcache_protocol::resp::{Parser, Reply};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
 use super::Workspace;
 use crate::batch::Rest;
-use crate::buffer::{Buffer, READ_BYTES};
+use crate::buffer::Buffer;
 use crate::commands::Wait;
 use crate::execute::{self, Stop};
 use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY, STALL, UNAUTHENTICATED};
@@ -22,7 +23,7 @@ use crate::worker::Worker;
 /// The start of a request waits in a buffer of its own size, up to this, and frees the workspace.
 const STASH_BYTES: usize = 16 << 10;
 
-/// Too few requests for their own parsing to cover the wait for their keys.
+/// So few keys are fetched from memory faster together with other connections'.
 const SHORT_BATCH: usize = 8;
 
 pub struct Connection {
@@ -36,13 +37,14 @@ pub struct Connection {
     waiting_since: Option<Instant>,
     /// The client has sent all that it will, and may still be reading.
     input_ended: bool,
+    right_of_way: Option<SemaphorePermit<'static>>,
 }
 
 enum Next {
     /// There is more to run.
     Run,
-    /// Nothing can run until the input has this many bytes.
-    Read(usize),
+    /// Nothing can run until more input comes.
+    Read,
     /// The client must read some replies first.
     Write,
     Close,
@@ -60,6 +62,7 @@ impl Connection {
             stash: None,
             waiting_since: None,
             input_ended: false,
+            right_of_way: None,
         }
     }
 
@@ -78,7 +81,9 @@ impl Connection {
                 take_turns(&mut turn_bytes).await;
             }
             if !work.input.is_empty() {
-                self.stash.insert(Buffer::new(node)).extend(work.input.pending());
+                self.stash
+                    .insert(Buffer::with_capacity(node, work.input.len()))
+                    .extend(work.input.pending());
             }
             spares.give_back(node, work);
             take_turns(&mut turn_bytes).await;
@@ -90,8 +95,8 @@ impl Connection {
     async fn idle(&mut self) -> io::Result<Box<Workspace>> {
         let (node, spares) = (self.worker.node, &self.worker.spares);
         poll_fn(|cx| {
-ready!(self.stream.poll_read_ready(cx))?;
-let mut work = spares.take(node);
+            ready!(self.stream.poll_read_ready(cx))?;
+            let mut work = spares.take(node);
             if let Some(stash) = &self.stash {
                 work.input.extend(stash.pending());
             }
@@ -112,18 +117,23 @@ let mut work = spares.take(node);
         let Workspace { input, output, batch, scatter } = work;
         // Some clients write a whole pipeline before they read, so one side has to be held here.
         // Whichever is smaller grows.
-        let crowded = self.worker.node.buffers.is_exceeded();
-        if output.len() >= REPLY_BATCH_BYTES && (output.len() >= input.len() || crowded) {
+        let node = self.worker.node;
+        if output.len() >= node.reply_batch_bytes()
+            && (output.len() >= input.len() || node.buffers.is_exceeded())
+        {
             return Next::Write;
         }
         if batch.unanswered().is_empty() {
             // `AUTH` changes the limits for what follows it.
             let (limits, most) = match self.session.authenticated {
-                true => (&self.worker.node.limits.request, BATCH_REQUESTS),
+                true => (&node.limits.request, BATCH_REQUESTS),
                 false => (&UNAUTHENTICATED, 1),
             };
-            self.rest = batch.parse(self.worker, &mut self.parser, input.pending_mut(), limits, most);
-if batch.unanswered().len() <= SHORT_BATCH { go_last().await; }
+            self.rest =
+                batch.parse(self.worker, &mut self.parser, input.pending_mut(), limits, most);
+            if (1..=SHORT_BATCH).contains(&batch.unanswered().len()) {
+                self.worker.go_last().await;
+            }
         }
         let result = match scatter.is_active() {
             true => Err(Stop::Forward),
@@ -156,11 +166,14 @@ if batch.unanswered().len() <= SHORT_BATCH { go_last().await; }
         if !batch.unanswered().is_empty() {
             return Next::Run;
         }
-        input.consume(batch.finish());
+        let answered_bytes = batch.finish();
+        input.consume(answered_bytes);
+        if answered_bytes > 0 {
+            self.right_of_way = None;
+        }
         match self.rest {
-            Rest::Unread if input.is_empty() => Next::Read(0),
-            Rest::Unread => Next::Run,
-            Rest::Incomplete(bytes) => Next::Read(bytes),
+            Rest::Unread if !input.is_empty() => Next::Run,
+            Rest::Unread | Rest::Incomplete => Next::Read,
             Rest::Broken(error) => {
                 self.reply_with_error(output, &format!("ERR Protocol error: {error}"));
                 Next::Close
@@ -195,24 +208,23 @@ if batch.unanswered().len() <= SHORT_BATCH { go_last().await; }
         match next {
             Next::Run => Ok(false),
             Next::Write if drained => Ok(false),
-            Next::Read(bytes) if drained && bytes <= STASH_BYTES => Ok(true),
-            Next::Read(bytes) => Box::pin(self.block(work, bytes)).await.map(|()| false),
-            Next::Write => Box::pin(self.block(work, 0)).await.map(|()| false),
+            Next::Read if drained && work.input.len() <= STASH_BYTES => Ok(true),
+            Next::Read | Next::Write => Box::pin(self.block(work)).await.map(|()| false),
             Next::Close => Err(Box::pin(self.close(work)).await),
         }
     }
 
-    /// Waits until the output has drained or more input has come. The input is to hold `needed`.
-    async fn block(&mut self, work: &mut Workspace, needed: usize) -> io::Result<()> {
+    /// Waits until the output has drained or more input has come.
+    async fn block(&mut self, work: &mut Workspace) -> io::Result<()> {
         let (node, is_writing) = (self.worker.node, !work.output.is_empty());
         let began = Instant::now();
         loop {
             let Workspace { input, output, .. } = work;
-            let is_full = needed.max(input.len() + 1) > input.capacity();
-            // Doubling keeps the copying linear for a request of many arguments.
-            let wanted =
-                if is_full { (needed + READ_BYTES).max(2 * input.len()) } else { input.capacity() };
-            let may_read = !self.input_ended && input.try_reserve(wanted);
+            let is_crowded = node.buffers.is_exceeded() && input.len() > STASH_BYTES;
+            if is_crowded && !is_writing && self.right_of_way.is_none() {
+                self.right_of_way = node.right_of_way.try_acquire().ok();
+            }
+            let may_read = !self.input_ended && (!is_crowded || self.right_of_way.is_some());
             if !is_writing && self.input_ended {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
@@ -247,28 +259,17 @@ if batch.unanswered().len() <= SHORT_BATCH { go_last().await; }
     /// Closing with input unread would reset the connection, and the client would lose the last
     /// reply, which is the one that says what went wrong.
     async fn close(&mut self, work: &mut Workspace) -> io::Error {
-        work.input = Buffer::new(self.worker.node);
+        self.right_of_way = None;
+        work.input = Buffer::with_capacity(self.worker.node, 0);
         let farewell = async {
             work.output.drain(&mut self.stream).await?;
-            work.output.shrink_to(0);
+            work.output.relax();
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
         let _ = timeout(HOLD, farewell).await;
         io::ErrorKind::ConnectionAborted.into()
     }
-}
-
-/// Lets the other connections that are ready read first, while this one's keys arrive from memory.
-/// Unlike `yield_now`, it does not wait for the event loop to poll.
-#[inline]
-async fn go_last() {
-    let mut is_back = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut is_back, true) { return Poll::Ready(()); }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    }).await;
 }
 
 /// A client that always has more to send would otherwise keep the worker to itself.

@@ -2,15 +2,14 @@
 //! share a few, which stay in the CPU's cache.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 
 use crate::batch::Batch;
-use crate::buffer::{Buffer, READ_BYTES};
+use crate::buffer::Buffer;
 use crate::forward::Scatter;
 use crate::node::Node;
 
-/// As many as are in use at once when every request is forwarded, for a typical pool of clients.
-const MAX_SPARES: usize = 64;
-/// Spares keep their large buffers while these stay within this part of the budget for buffers.
+/// Spares may keep this part of the budget for buffers.
 const KEPT_SHARE: usize = 8;
 
 pub struct Workspace {
@@ -22,50 +21,43 @@ pub struct Workspace {
 
 #[derive(Default)]
 pub struct Spares {
-    #[allow(clippy::vec_box, reason = "they change hands twice per request")]
-    spares: RefCell<Vec<Box<Workspace>>>,
-    large_bytes: Cell<usize>,
+    /// The last was used most recently.
+    spares: RefCell<VecDeque<Box<Workspace>>>,
+    bytes: Cell<usize>,
 }
 
 impl Workspace {
-    fn large_bytes(&self) -> usize {
-        self.input.large_bytes() + self.output.large_bytes()
+    fn new(node: &'static Node) -> Box<Self> {
+        let (input, output) = (Buffer::new(node), Buffer::new(node));
+        Box::new(Self { input, output, batch: Batch::new(node), scatter: Scatter::new(node) })
+    }
+
+    #[inline]
+    fn charged_bytes(&self) -> usize {
+        let lists = self.batch.charged_bytes() + self.scatter.charged_bytes();
+        self.input.charged_bytes() + self.output.charged_bytes() + lists
     }
 }
 
 impl Spares {
     #[inline]
     pub fn take(&self, node: &'static Node) -> Box<Workspace> {
-        let Some(spare) = self.spares.borrow_mut().pop() else {
-            let (mut input, output) = (Buffer::new(node), Buffer::new(node));
-            input.reserve(READ_BYTES);
-            return Box::new(Workspace {
-                input,
-                output,
-                batch: Batch::default(),
-                scatter: Scatter::new(node),
-            });
-        };
-        self.large_bytes.update(|bytes| bytes - spare.large_bytes());
+        let Some(spare) = self.spares.borrow_mut().pop_back() else { return Workspace::new(node) };
+        self.bytes.update(|bytes| bytes - spare.charged_bytes());
         spare
     }
 
     /// Its batch must be finished.
     #[inline]
     pub fn give_back(&self, node: &Node, mut workspace: Box<Workspace>) {
-        let mut spares = self.spares.borrow_mut();
-        if spares.len() == MAX_SPARES {
-            return;
-        }
         workspace.input.consume(workspace.input.len());
         workspace.output.consume(workspace.output.len());
-        let large_bytes = self.large_bytes.get() + workspace.large_bytes();
-        if large_bytes * KEPT_SHARE * node.workers.len() <= node.limits.buffer_bytes {
-            self.large_bytes.set(large_bytes);
-        } else {
-            workspace.input.shrink_to(READ_BYTES);
-            workspace.output.shrink_to(READ_BYTES);
+        let mut bytes = self.bytes.get() + workspace.charged_bytes();
+        let mut spares = self.spares.borrow_mut();
+        spares.push_back(workspace);
+        while bytes * KEPT_SHARE * node.workers.len() > node.limits.buffer_bytes {
+            bytes -= spares.pop_front().expect("they add up to `bytes`").charged_bytes();
         }
-        spares.push(workspace);
+        self.bytes.set(bytes);
     }
 }

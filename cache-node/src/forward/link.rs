@@ -109,7 +109,7 @@ impl Link {
             self.sent.set(self.waiters.borrow().len());
             let mut output = self.output.borrow_mut();
             ready!(output.poll_drain(cx, &mut stream))?;
-            output.shrink_to(frame::KEPT_BYTES);
+            output.relax();
             Poll::Pending
         })
         .await

@@ -16,7 +16,7 @@ use crate::worker::Worker;
 
 pub async fn answer_link(worker: &'static Worker, mut stream: impl Stream) -> io::Result<()> {
     let (mut input, mut output) = (Buffer::new(worker.node), Buffer::new(worker.node));
-    let (mut batch, max_bytes) = (Batch::default(), max_frame_bytes(&worker.node.limits));
+    let (mut batch, max_bytes) = (Batch::new(worker.node), max_frame_bytes(&worker.node.limits));
     loop {
         let mut answer_frame = |requests: &mut [u8]| {
             frame::write(&mut output, |out| answer(worker, requests, &mut batch, out));
@@ -26,7 +26,7 @@ pub async fn answer_link(worker: &'static Worker, mut stream: impl Stream) -> io
             Some(true) => {}
             Some(false) => {
                 output.drain(&mut stream).await?;
-                output.shrink_to(frame::KEPT_BYTES);
+                output.relax();
                 tokio::task::yield_now().await;
             }
             None => {
@@ -41,8 +41,13 @@ pub async fn answer_link(worker: &'static Worker, mut stream: impl Stream) -> io
 pub fn answer(worker: &Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Buffer) {
     let Some((&mut version, requests)) = frame.split_first_mut() else { return };
     let version = if version == 3 { Version::Resp3 } else { Version::Resp2 };
-    let rest =
-        batch.parse(worker,&mut Parser::default(), requests, &worker.node.limits.request, BATCH_REQUESTS);
+    let rest = batch.parse(
+        worker,
+        &mut Parser::default(),
+        requests,
+        &worker.node.limits.request,
+        BATCH_REQUESTS,
+    );
     out.append(|out| {
         let result = execute::run(worker, &mut Session::peer(version), batch, requests, out);
         // While `memory` is being changed, the forwarder's limits may be higher than these.

@@ -54,7 +54,7 @@ struct Part {
 
 impl Scatter {
     pub fn new(node: &Node) -> Self {
-        let (requests, parts, charge) = (Vec::new(), Vec::new(), node.store.budget().charge(0));
+        let (requests, parts, charge) = (Vec::new(), Vec::new(), node.buffers.charge(0));
         Self {
             requests,
             parts,
@@ -64,6 +64,10 @@ impl Scatter {
             held_bytes: 0,
             charge,
         }
+    }
+
+    pub fn charged_bytes(&self) -> usize {
+        self.charge.bytes()
     }
 
     pub fn is_active(&self) -> bool {
@@ -107,7 +111,9 @@ impl Scatter {
             let part = |slot, key_at| Part { slot, request: index as u16, key_at, reply: None };
             let first_slot = |shard| routes.next_slot_of(shard, 0).map(|slot| part(slot, None));
             match (command.scope, session.port) {
-                (Scope::Key, Port::Plain) => self.parts.extend(request.place.map(|place| part(place.slot(), None))),
+                (Scope::Key, Port::Plain) => {
+                    self.parts.extend(request.place.map(|place| part(place.slot(), None)))
+                }
                 (Scope::Keys { step, .. }, Port::Plain) => {
                     let positions = (1..args.len()).step_by(step);
                     self.parts

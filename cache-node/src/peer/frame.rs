@@ -8,13 +8,10 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Stream;
-use crate::buffer::{Buffer, READ_BYTES};
-use crate::limits::REPLY_BATCH_BYTES;
+use crate::buffer::Buffer;
 
 const HEADER_BYTES: usize = 4;
 const MAX_JSON_BYTES: u32 = 4096;
-/// A link's buffers keep this much, so that ordinary frames do not grow them each time.
-pub const KEPT_BYTES: usize = 4 * REPLY_BATCH_BYTES;
 
 /// Adds a frame of what `write` adds.
 #[inline]
@@ -46,10 +43,7 @@ pub fn poll_fill(
     if size > max_bytes {
         return Poll::Ready(Err(io::Error::other(format!("a frame of {size} bytes is too large"))));
     }
-    if size <= KEPT_BYTES {
-        input.shrink_to(KEPT_BYTES);
-    }
-    input.reserve(size.max(READ_BYTES));
+    input.relax();
     input.poll_fill(cx, stream)
 }
 

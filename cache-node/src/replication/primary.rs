@@ -96,7 +96,7 @@ impl<W: AsyncWrite + Unpin> Sender<'_, W> {
                 self.flush_if_full().await?;
             }
             found.consume(found.len());
-            found.shrink_to(frame::KEPT_BYTES);
+            found.relax();
         }
         let offset = self.reader.end();
         self.send_stream(offset).await?;

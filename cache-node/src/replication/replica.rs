@@ -12,10 +12,10 @@ use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::{HEARTBEAT, NO_OFFSET, SILENCE, SYNCED};
-use crate::buffer::{Buffer, READ_BYTES};
+use crate::buffer::Buffer;
 use crate::limits::REPLY_BATCH_BYTES;
 use crate::node::Node;
-use crate::peer::{self, Purpose, Welcome, frame};
+use crate::peer::{self, Purpose, Welcome};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(50);
 
@@ -54,15 +54,13 @@ impl Follower<'_> {
         }
         let (mut input, mut turn_bytes) = (Buffer::new(node), 0);
         loop {
-            if input.is_empty() {
-                input.shrink_to(frame::KEPT_BYTES);
-            }
+            input.relax();
             if input.len() > node.limits.replica_lag_bytes {
                 return Err(io::Error::other(
                     "a value of the primary's is too large for this node",
                 ));
             }
-            input.reserve((input.len() + READ_BYTES).next_power_of_two());
+
             timeout(SILENCE, poll_fn(|cx| input.poll_fill(cx, &mut stream))).await??;
             let mut rest = input.pending();
             let owes_answer = self.apply(&mut rest)?;

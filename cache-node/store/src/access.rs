@@ -3,12 +3,12 @@
 use arrayvec::ArrayVec;
 use parking_lot::MutexGuard;
 
-
 use crate::index::Table;
 use crate::item::MAX_HEADER_BYTES;
-use crate::memory::prefetch_lines;
 use crate::partition::Partition;
-use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Place, Stats, Store};
+use crate::{
+    Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Place, Stats, Store,
+};
 
 type Guard<'s> = (usize, MutexGuard<'s, Partition>);
 
@@ -18,9 +18,9 @@ pub struct Access<'s> {
     store: &'s Store,
     now: Millis,
     /// The partition that was used last.
-current: Option<Guard<'s>>,
-/// Those that were locked together with it.
-others: Vec<Guard<'s>>,
+    current: Option<Guard<'s>>,
+    /// Those that were locked together with it.
+    others: Vec<Guard<'s>>,
     reserved: Option<Charge>,
 }
 
@@ -42,32 +42,32 @@ impl<'s> Access<'s> {
         self.now
     }
 
-    /// Starts to load keys that are about to be used.
+    /// Brings keys that are about to be used into the CPU's cache.
     ///
     /// A lookup is a chain of loads that each miss the CPU's cache. Here all keys take one step
     /// before any takes the next, in loops short enough for the CPU to overlap many of their waits.
+    /// The steps are real loads: a CPU drops prefetch hints that come in such a burst.
     pub fn prefetch(&mut self, mut all: impl Iterator<Item = Place>) {
         loop {
             let mut places = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
             for place in all.by_ref().take(Self::PREFETCH_KEYS) {
-                self.partition(place.slot).index.prefetch_root(place);
-                places.push(place);
+                places.push((
+                    place,
+                    self.partition(place.slot).index.table_of(place.slot, place.position),
+                ));
             }
             if places.is_empty() {
                 return;
             }
-            let mut tables = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
-            for &place in &places {
-                tables.push(self.partition(place.slot).index.prefetch_table(place));
+            let found = || places.iter().filter_map(|&(place, table)| Some((place, table?)));
+            let mut loaded = 0;
+            for (place, table) in found() {
+                loaded ^= self.partition(place.slot).index.tables.get(table).touch();
             }
-            let mut items = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
-            for (place, table) in places.iter().zip(&tables) {
-                let partition = self.partition(place.slot);
-                if let Some(item) = table.and_then(|table| partition.guess_item(table, place.tag)) {
-                    items.push(item);
-                }
+            for (place, table) in found() {
+                loaded ^= self.partition(place.slot).touch_item(table, place.tag).unwrap_or(0);
             }
-            items.iter().for_each(|&item| prefetch_lines::<3>(item));
+            std::hint::black_box(loaded);
         }
     }
 

@@ -9,6 +9,8 @@ pub struct Budget {
     limit: usize,
     used: AtomicUsize,
     pages_mapped: AtomicU64,
+    /// The budget that this is a part of, with what is always charged to it.
+    whole: Option<Charge>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,8 +25,18 @@ pub struct Charge {
 }
 
 impl Budget {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0), pages_mapped: AtomicU64::new(0) })
+    pub(crate) fn new(limit: usize) -> Arc<Self> {
+        Self::with(limit, None)
+    }
+
+    /// A budget whose charges count in this one too. Its first `prepaid` bytes always do, so that
+    /// small charges come and go without costing a key.
+    pub fn part(self: &Arc<Self>, limit: usize, prepaid: usize) -> Arc<Self> {
+        Self::with(limit, Some(self.charge(prepaid)))
+    }
+
+    fn with(limit: usize, whole: Option<Charge>) -> Arc<Self> {
+        Arc::new(Self { limit, used: AtomicUsize::new(0), pages_mapped: AtomicU64::new(0), whole })
     }
 
     pub fn limit(&self) -> usize {
@@ -52,6 +64,15 @@ impl Budget {
         self.pages_mapped.fetch_add(pages as u64, Relaxed);
     }
 
+    /// `change` wraps around to subtract.
+    fn add(&self, change: usize) {
+        let before = self.used.fetch_add(change, Relaxed);
+        if let Some(Charge { budget, bytes: prepaid }) = &self.whole {
+            let after = before.wrapping_add(change);
+            budget.add(after.max(*prepaid).wrapping_sub(before.max(*prepaid)));
+        }
+    }
+
     pub fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
         let mut charge = Charge { budget: self.clone(), bytes: 0 };
         charge.set(bytes);
@@ -67,7 +88,7 @@ impl Charge {
     #[inline]
     pub fn set(&mut self, bytes: usize) {
         if bytes != self.bytes {
-            self.budget.used.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
+            self.budget.add(bytes.wrapping_sub(self.bytes));
             self.bytes = bytes;
         }
     }

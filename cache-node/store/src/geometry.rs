@@ -44,7 +44,11 @@ impl Geometry {
     }
 
     pub fn huge_index_from(&self) -> usize {
-        match (self.huge, self.partitions) { (false, _) => usize::MAX, (true, 1) => 0, (true, _) => HUGE_PAGE_BYTES }
+        match (self.huge, self.partitions) {
+            (false, _) => usize::MAX,
+            (true, 1) => 0,
+            (true, _) => HUGE_PAGE_BYTES,
+        }
     }
 
     /// The memory that an index holds when its tables take `bytes`.

@@ -12,12 +12,16 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
-/// `place` must be what the store gave for these bytes.
-#[inline]
-pub fn at(bytes: &'a [u8], place: Place) -> Self { Self { bytes, place } }
+    /// `place` must be what the store gave for these bytes.
+    #[inline]
+    pub fn at(bytes: &'a [u8], place: Place) -> Self {
+        Self { bytes, place }
+    }
 
-#[inline]
-pub fn place(&self) -> Place { self.place }
+    #[inline]
+    pub fn place(&self) -> Place {
+        self.place
+    }
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
@@ -32,15 +36,20 @@ pub fn place(&self) -> Place { self.place }
 /// A key's slot and hash.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(8))]
-pub struct Place { pub(crate) slot: u16,
+pub struct Place {
+    pub(crate) slot: u16,
     /// Orders the keys of a slot. Its leading bits choose the table.
     pub(crate) position: u32,
     /// Tells most keys of a table apart without a look at the item.
-    pub(crate) tag: u8, }
+    pub(crate) tag: u8,
+}
 
 impl Place {
-#[inline]
-pub fn slot(self) -> u16 { self.slot } }
+    #[inline]
+    pub fn slot(self) -> u16 {
+        self.slot
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Placer {

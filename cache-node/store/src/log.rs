@@ -118,9 +118,8 @@ impl Log {
 
     /// The address may be out of date.
     #[inline(always)]
-    pub fn pointer(&self, address: Address) -> Option<*const u8> {
-        let segment = self.segments.get(address.segment())?.as_ref()?;
-        Some(segment.block.as_ptr().wrapping_add(address.offset()))
+    pub fn try_item(&self, address: Address) -> Option<&[u8]> {
+        self.segments.get(address.segment())?.as_ref()?.block.get(address.offset()..)
     }
 
     #[inline]

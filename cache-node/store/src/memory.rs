@@ -109,7 +109,7 @@ fn advise_huge_pages(_: &MmapMut, _: Range<usize>, _: bool) {}
 /// Starts to load `LINES` cache lines from `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch_lines<const LINES: usize>(address: *const u8) {
-(0..LINES).for_each(|line| prefetch(address.wrapping_add(line * 64)));
+    (0..LINES).for_each(|line| prefetch(address.wrapping_add(line * 64)));
 }
 
 #[inline(always)]

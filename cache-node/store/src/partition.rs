@@ -64,11 +64,13 @@ impl Partition {
         Stats { item_bytes: self.held_bytes(), index_bytes: self.index.bytes(), ..self.counts }
     }
 
-    /// Where the item probably is, to prefetch it.
+    /// Loads the start of the first item with this tag. The table may be out of date.
     #[inline(always)]
-    pub fn guess_item(&self, table: TableId, tag: u8) -> Option<*const u8> {
+    pub fn touch_item(&self, table: TableId, tag: u8) -> Option<u8> {
         let table = self.index.tables.get(table);
-        self.log.pointer(table.address(table.matches(tag).next()?))
+        let item = self.log.try_item(table.address(table.matches(tag).next()?))?;
+        prefetch_lines::<1>(item.as_ptr().wrapping_add(128));
+        Some(item.first()? ^ item.get(64)?)
     }
 
     #[inline(always)]
@@ -249,11 +251,15 @@ impl Partition {
 
     #[inline(always)]
     fn find_any(&self, key: Key) -> Option<Found> {
-        let (entry, (address, header)) = self.index.find(key.place, #[inline(always)] |address| {
-            let item = self.log.item(address);
-            let header = Header::read(item);
-            (header.key(item) == key.bytes).then_some((address, header))
-        })?;
+        let (entry, (address, header)) = self.index.find(
+            key.place,
+            #[inline(always)]
+            |address| {
+                let item = self.log.item(address);
+                let header = Header::read(item);
+                (header.key(item) == key.bytes).then_some((address, header))
+            },
+        )?;
         Some(Found { entry, address, header })
     }
 

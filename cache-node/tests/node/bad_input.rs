@@ -42,9 +42,6 @@ fn assert_harmless(abuse: impl FnOnce(&Node)) {
     let mut bystander = server.client();
     bystander.set_all((0..6400).map(|key| format!("key:{key}")), &[b'.'; 10 * KIB]);
     assert!(server.metric("evicted_keys_total") > 0);
-    // Any connection takes a few pages, however it behaves. This is room for those, and no more.
-    let spared: String = (6200..6300).map(|key| format!(" key:{key}")).collect();
-    assert_eq!(bystander.call(&format!("DEL{spared}")), ":100");
     let keys = bystander.call("DBSIZE");
     abuse(&server);
     assert_eq!(bystander.call("DBSIZE"), keys);
@@ -192,4 +189,15 @@ fn clients_that_vanish_in_mid_reply_leave_nothing_behind() {
         assert_eq!(bystander.call("GET a"), Reply::bulk(Some(&value)));
     }
     wait_until("their connections are gone", || node.metric("connections") == 1);
+}
+
+#[test]
+fn large_values_that_are_announced_and_never_sent_refuse_no_other_write() {
+    let server = Server::start(MEMORY);
+    let start = format!("PING\r\n*3\r\n$3\r\nSET\r\n$1\r\na\r\n${VALUE_BYTES}\r\nabc");
+    let mut clients: Vec<_> = (0..50).map(|_| server.client()).collect();
+    for client in &mut clients {
+        assert_eq!(client.exchange(start.as_bytes()), "+PONG");
+    }
+    assert_eq!(server.client().exchange(&request!["SET", "b", vec![b'.'; VALUE_BYTES]]), "+OK");
 }

@@ -66,3 +66,17 @@ fn keys_that_are_read_outlive_those_that_are_not() {
     }
     assert_eq!(client.call("GET unread"), "$-1");
 }
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads the peak resident size from /proc")]
+fn clients_that_never_read_their_replies_stay_within_the_limit() {
+    let server = Server::start(&["--memory", "128Mi"]);
+    let mut client = server.client();
+    write(&mut client, &mut 0, 10_000, 128 * MIB);
+    client.set_all(["wanted"], &[b'.'; 10_000]);
+    let mut idlers: Vec<_> = (0..200).map(|_| server.client()).collect();
+    idlers.iter_mut().for_each(|idler| idler.send(&b"GET wanted\r\n".repeat(1000)));
+    // Each has had its turn once it has a byte to read, or has been dropped.
+    idlers.iter().for_each(|idler| drop(idler.stream().peek(&mut [0])));
+    assert_eq!(client.call("SET small x"), "+OK");
+    assert_peak_within(&server, 128 * MIB);
+}

@@ -60,8 +60,7 @@ impl Span {
 pub enum Progress {
     /// The request has this many bytes. It may have no arguments, and then gets no reply.
     Complete(usize),
-    /// It will have at least this many.
-    Incomplete(usize),
+    Incomplete,
 }
 
 /// Remembers how far into a request it got, so that input which trickles in is read only once.
@@ -85,14 +84,12 @@ impl Parser {
         if input.first() != Some(&b'*') {
             return self.parse_inline(input, limits, spans);
         }
-        if self.checked > 0 {
-            // Spans are not kept while waiting, so that they need no memory limit of their own.
-            if let incomplete @ Progress::Incomplete(_) = self.arguments(input, limits, |_| {})? {
-                return Ok(incomplete);
-            }
+        // Spans are not kept while waiting, so that they need no memory limit of their own.
+        if self.checked > 0 && self.arguments(input, limits, |_| {})? == Progress::Incomplete {
+            return Ok(Progress::Incomplete);
         }
         let Some((count, start)) = length_line(input, 0, ProtocolError::ArgumentCount)? else {
-            return Ok(Progress::Incomplete(input.len() + 1));
+            return Ok(Progress::Incomplete);
         };
         self.missing_arguments = count.try_into().unwrap_or(0);
         if self.missing_arguments > limits.arguments {
@@ -115,7 +112,7 @@ impl Parser {
         mut found: impl FnMut(Span),
     ) -> Result<Progress, ProtocolError> {
         let (mut at, mut missing) = (self.checked, self.missing_arguments);
-        let needed = loop {
+        loop {
             if missing == 0 {
                 self.checked = 0;
                 return Ok(Progress::Complete(at));
@@ -123,10 +120,10 @@ impl Parser {
             match input.get(at) {
                 Some(b'$') => {}
                 Some(&other) => return Err(ProtocolError::ExpectedArgument(other)),
-                None => break at + 1,
+                None => break,
             }
             let Some((len, start)) = length_line(input, at, ProtocolError::ArgumentLength)? else {
-                break input.len() + 1;
+                break;
             };
             let len = usize::try_from(len).map_err(|_| ProtocolError::ArgumentLength)?;
             if len > limits.argument_bytes {
@@ -139,12 +136,12 @@ impl Parser {
             match input.get(end..end + 2) {
                 Some(b"\r\n") => found(Span::new(start, end)),
                 Some(_) => return Err(ProtocolError::MissingTerminator),
-                None => break end + 2,
+                None => break,
             }
             (at, missing) = (end + 2, missing - 1);
-        };
+        }
         (self.checked, self.missing_arguments) = (at, missing);
-        Ok(Progress::Incomplete(needed))
+        Ok(Progress::Incomplete)
     }
 
     #[inline(never)]
@@ -160,7 +157,7 @@ impl Parser {
         }
         let Some(newline) = newline else {
             self.checked = input.len();
-            return Ok(Progress::Incomplete(input.len() + 1));
+            return Ok(Progress::Incomplete);
         };
         self.checked = 0;
         let before = spans.len();

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-const LIMITS_MIB: [usize; 6] = [1, 2, 4, 8, 16, 32];
+const LIMITS_MIB: [usize; 6] = [4, 8, 16, 32, 64, 128];
 const ALLOWED_POINTS_BELOW: f64 = 2.0;
 
 fn main() -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use lru::LruCache;
 use ringcache_store::{Config, Item, Store};
 
-const VALUE: [u8; 1000] = [0; 1000];
+const VALUE: [u8; 4000] = [0; 4000];
 
 pub struct Comparison {
     /// The most that the store ever held, which is what the exact LRU gets.

@@ -65,7 +65,14 @@ impl Directories {
     }
 
     /// `entries` tells `bits` bits apart at most, and at least as many of them as `depth` needs.
-    fn point_within(&mut self, entries: &mut [u32], bits: u32, prefix: u32, depth: u32, target: u32) {
+    fn point_within(
+        &mut self,
+        entries: &mut [u32],
+        bits: u32,
+        prefix: u32,
+        depth: u32,
+        target: u32,
+    ) {
         let first = entry_of(prefix, entries.len());
         if depth <= bits {
             let covered = entries.len() >> depth;

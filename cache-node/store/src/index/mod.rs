@@ -17,7 +17,6 @@ pub use table::{CAPACITY, Table};
 use crate::geometry::Geometry;
 use crate::key::Place;
 use crate::log::Address;
-use crate::memory::prefetch_lines;
 use crate::{Budget, OutOfMemory};
 
 /// Well below the capacity, so that a merged table does not split again at once.
@@ -55,12 +54,12 @@ impl Index {
         self.directories.find(self.tables.root(slot), position)
     }
 
-    #[inline(always)]
-pub fn prefetch_root(&self, place: Place) { prefetch_lines::<1>(self.tables.root(place.slot).as_ptr().cast()); }
-
-#[inline(always)]
-pub fn prefetch_table(&self, place: Place) -> Option<TableId> {
-self.table_of(place.slot, place.position).inspect(|&id| self.tables.prefetch(id)) }
+    #[inline]
+    pub fn prefetch_table(&self, place: Place) {
+        if let Some(id) = self.table_of(place.slot, place.position) {
+            self.tables.prefetch(id);
+        }
+    }
 
     /// The first entry with the place's tag whose address `check` accepts.
     #[inline(always)]
@@ -171,6 +170,6 @@ self.table_of(place.slot, place.position).inspect(|&id| self.tables.prefetch(id)
 
     fn point_at(&mut self, id: TableId) {
         let &Table { slot, prefix, depth, .. } = self.tables.get(id);
-self.directories.point(self.tables.root_mut(slot), prefix, depth, Some(id));
+        self.directories.point(self.tables.root_mut(slot), prefix, depth, Some(id));
     }
 }

@@ -22,7 +22,7 @@ pub struct Pool {
     memory: Reservation,
     geometry: Geometry,
     /// In tables, counting the room of the roots.
-len: usize,
+    len: usize,
     resident: Charge,
 }
 
@@ -31,19 +31,19 @@ impl Pool {
         let bytes = budget.limit().min(MAX_TABLES * TABLE_BYTES - 2 * HUGE_PAGE_BYTES);
         let memory = Reservation::new(bytes, geometry.huge_index_from())?;
         let roots = roots_bytes(geometry);
-let resident = budget.charge(geometry.index_bytes(roots));
-Ok(Self { memory, geometry, len: roots / TABLE_BYTES, resident })
-}
+        let resident = budget.charge(geometry.index_bytes(roots));
+        Ok(Self { memory, geometry, len: roots / TABLE_BYTES, resident })
+    }
 
-#[inline(always)]
-pub fn root(&self, slot: u16) -> &Root {
-bytemuck::from_bytes(&self.memory[root_offset(self.geometry, slot)..][..size_of::<Root>()])
-}
+    #[inline(always)]
+    pub fn root(&self, slot: u16) -> &Root {
+        bytemuck::from_bytes(&self.memory[root_offset(self.geometry, slot)..][..size_of::<Root>()])
+    }
 
-pub fn root_mut(&mut self, slot: u16) -> &mut Root {
-let offset = root_offset(self.geometry, slot);
-bytemuck::from_bytes_mut(&mut self.memory[offset..][..size_of::<Root>()])
-}
+    pub fn root_mut(&mut self, slot: u16) -> &mut Root {
+        let offset = root_offset(self.geometry, slot);
+        bytemuck::from_bytes_mut(&mut self.memory[offset..][..size_of::<Root>()])
+    }
 
     pub fn bytes(&self) -> usize {
         self.len * TABLE_BYTES
@@ -89,8 +89,10 @@ bytemuck::from_bytes_mut(&mut self.memory[offset..][..size_of::<Root>()])
 
     pub fn clear(&mut self) {
         let roots = roots_bytes(self.geometry);
-if self.bytes() > roots { self.memory[..roots].fill(0); }
-self.len = roots / TABLE_BYTES;
+        if self.bytes() > roots {
+            self.memory[..roots].fill(0);
+        }
+        self.len = roots / TABLE_BYTES;
     }
 
     pub fn can_trim(&self) -> bool {

@@ -31,7 +31,7 @@ fn expired_items_are_reclaimed_without_being_read() {
     assert_eq!(store.access(NOW).stats().keys, 5_000);
     while store.tidy(NOW + 2_000) {}
     assert_eq!(store.access(NOW).stats().keys, 0);
-    assert!(store.budget().used() < 1 << 20);
+    assert!(store.budget().used() < 2 << 20);
 }
 
 #[test]

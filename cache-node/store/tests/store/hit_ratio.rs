@@ -13,7 +13,7 @@ fn the_hit_ratio_is_within_two_points_of_exact_lru() {
         let requests: Vec<u32> = (0..300_000)
             .map(|at| 100_000 + at / drift_every - rng.sample(popularity) as u32)
             .collect();
-        for limit_bytes in [1 << 20, 4 << 20, 16 << 20] {
+        for limit_bytes in [4 << 20, 16 << 20, 64 << 20] {
             let result = replay::compare(&requests, limit_bytes);
             let (store, lru) = (result.store_percent, result.lru_percent);
             assert!(

@@ -185,11 +185,11 @@ proptest! {
 
     #[test]
     fn when_full_it_is_a_map_less_what_it_reports_evicted(ops in ops(), workers in 1..3usize) {
-        Run::check(&ops, 3 << 20, workers, spread);
+        Run::check(&ops, 4 << 20, workers, spread);
     }
 
     #[test]
     fn the_same_holds_with_every_key_in_one_slot(ops in ops()) {
-        Run::check(&ops, 3 << 20, 1, one_slot);
+        Run::check(&ops, 4 << 20, 1, one_slot);
     }
 }

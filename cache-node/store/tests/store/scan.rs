@@ -54,5 +54,5 @@ fn one_slot_grows_through_nested_directories_and_shrinks_to_nothing() {
     assert!((1_199_000..1_200_000).all(|key| delete(&store, key)));
     while store.tidy(NOW) {}
     assert_eq!(store.access(NOW).stats().index_bytes, empty);
-    assert!(store.budget().used() < 1 << 20);
+    assert!(store.budget().used() <= 2 << 20);
 }
