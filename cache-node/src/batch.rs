@@ -131,6 +131,16 @@ impl Batch {
     }
 
     #[inline]
+    pub fn answered(&self) -> &[Request] {
+        &self.requests[..self.answered]
+    }
+
+    /// Leaves only the first so many answered.
+    pub fn rewind_to(&mut self, answered: usize) {
+        self.answered = answered;
+    }
+
+    #[inline]
     pub fn mark_answered(&mut self, count: usize) {
         self.answered += count;
     }

@@ -1,12 +1,10 @@
 //! Runs a batch's requests on this node, for as long as they belong here.
 
 use ringcache_protocol::resp::Reply;
-use ringcache_store::{Access, Charge, Key};
+use ringcache_store::{Access, Charge, Key, Millis};
 
 use crate::batch::{Args, Batch, Request};
 use crate::commands::{self, Call, Command, Error, Scope, Wait};
-
-use crate::node::now;
 use crate::routes::Routes;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
@@ -20,21 +18,24 @@ pub enum Stop {
     Forward,
     /// It should be tried again in a moment.
     Wait(Wait),
+    /// It is a `WAIT`.
+    AwaitReplicas,
     /// The connection is to end.
     Close,
 }
 
+/// Only [`gate`](crate::fencing::gate) calls this, so that no reply goes out unchecked.
 pub fn run(
     worker: &Worker,
+    routes: &Routes,
+    now: Millis,
     session: &mut Session,
     batch: &mut Batch,
     input: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<(), Stop> {
-    let routes = worker.routes();
     let full_at = out.len() + worker.node.reply_batch_bytes();
-    let mut runner =
-        Runner { worker, routes: &routes, session, access: worker.node.store.access(now()), out };
+    let mut runner = Runner { worker, routes, session, access: worker.node.store.access(now), out };
     runner.prefetch();
     let mut answered = 0;
     let result = batch.unanswered().iter().try_for_each(|request| {

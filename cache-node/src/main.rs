@@ -1,8 +1,8 @@
 //! A cache node, and a whole cluster of them on one machine.
 //!
 //! ```text
-//! client ─▶ client::connection ─▶ execute ─▶ commands ─▶ store ─▶ replication ─▶ replicas
-//!                    └─▶ forward ─▶ peer link ─▶ the owner's execute
+//! client ─▶ client::connection ─▶ fencing::gate ─▶ execute ─▶ commands ─▶ store ─▶ replication ─▶ replicas
+//!                    └─▶ forward ─▶ peer link ─▶ the owner's gate
 //! control loop ─▶ http::admin ─▶ role ─▶ Routes, read by every worker
 //! ```
 
@@ -12,9 +12,11 @@ mod cgroup;
 mod client;
 mod commands;
 mod execute;
+mod fencing;
 mod forward;
 mod housekeeping;
 mod http;
+mod leave;
 mod limits;
 mod listen;
 mod local;
@@ -28,6 +30,7 @@ mod serve;
 mod session;
 mod stats;
 mod worker;
+mod written;
 
 use std::io::{IsTerminal, stderr};
 

@@ -11,6 +11,7 @@ use ringcache_control::{BootId, ClusterId, Epoch, InvalidTopology, Slot, Topolog
 use ringcache_store::{Budget, Config, Millis, OutOfMemory, Store};
 use tokio::sync::{Semaphore, watch};
 
+use crate::fencing::Fence;
 use crate::limits::{Limits, REPLY_BATCH_BYTES};
 use crate::replication::{Backlog, CopyState};
 use crate::routes::Routes;
@@ -39,9 +40,12 @@ pub struct Node {
     pub right_of_way: Semaphore,
     pub backlog: Arc<Backlog>,
     pub copy: CopyState,
+    pub fence: Fence,
     /// What the node should be. [`crate::role`] makes it so, and then publishes `routes`.
     pub orders: watch::Sender<Orders>,
     pub routes: watch::Sender<Routes>,
+    /// The latest epoch that has taken full effect on every worker.
+    pub acted_on: watch::Sender<Option<Epoch>>,
     pub workers: Vec<WorkerHandle>,
 }
 
@@ -62,7 +66,11 @@ pub enum Refusal {
 }
 
 impl Node {
-    pub fn new(settings: Settings, workers: Vec<WorkerHandle>) -> Result<Self, OutOfMemory> {
+    pub fn new(
+        settings: Settings,
+        fence: Fence,
+        workers: Vec<WorkerHandle>,
+    ) -> Result<Self, OutOfMemory> {
         let limits = Limits::new(settings.memory_bytes, workers.len());
         let store = Store::new(Config {
             limit_bytes: limits.counted_bytes,
@@ -71,15 +79,18 @@ impl Node {
             seed: rapidhash_v3(settings.cluster.0.as_bytes()),
             slot_of: |key| Slot::of_key(key).number(),
         })?;
+        let (boot, topology) = fence.with(|leases, _| (leases.boot(), leases.topology().cloned()));
         Ok(Self {
-            boot: BootId::random(),
+            boot,
             started: Instant::now(),
             buffers: store.budget().part(limits.buffer_bytes, limits.prepaid_buffer_bytes),
             connections: AtomicUsize::new(0),
             backlog: Arc::new(Backlog::new(store.budget(), &limits)),
             copy: CopyState::default(),
             right_of_way: Semaphore::new(1),
-            orders: watch::Sender::default(),
+            fence,
+            orders: watch::Sender::new(Orders { topology, closing: false }),
+            acted_on: watch::Sender::default(),
             routes: watch::Sender::default(),
             settings,
             limits,
@@ -102,7 +113,9 @@ impl Node {
                 false
             }
             _ => {
-                orders.topology = Some(Arc::new(topology));
+                let topology = Arc::new(topology);
+                self.fence.adopt(topology.clone());
+                orders.topology = Some(topology);
                 true
             }
         });
@@ -111,7 +124,7 @@ impl Node {
 
     pub fn status(&self) -> NodeStatus {
         // The epoch first: what is held may be ahead of it, but never behind.
-        let epoch = self.routes.borrow().epoch();
+        let epoch = *self.acted_on.borrow();
         let original = self.backlog.offset().map(|offset| Holding::Original { offset });
         NodeStatus {
             cluster: self.settings.cluster.clone(),
@@ -119,6 +132,7 @@ impl Node {
             boot: self.boot,
             epoch,
             holding: original.unwrap_or_else(|| self.copy.holding()),
+            leases: self.fence.with(|leases, now| leases.status(now)),
         }
     }
 

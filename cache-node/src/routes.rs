@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use ringcache_control::{BootId, Epoch, Member, ShardId, Slot, Topology};
+use ringcache_control::duty::Duty;
+use ringcache_control::{BootId, Epoch, Member, Shard, ShardId, Slot, Topology};
 
 #[derive(Clone)]
 pub struct Routes {
@@ -16,19 +17,21 @@ pub struct Routes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It only forwards: it is new, or about to exit.
+    /// It only forwards: it is new, waiting to take over, or about to exit.
     None,
-    Primary(ShardId),
+    Primary {
+        shard: ShardId,
+        since: Epoch,
+    },
     Replica(ShardId),
 }
 
-impl Role {
-    pub fn of(boot: BootId, topology: &Topology) -> Self {
-        let mut shards = topology.shards_by_id();
-        match shards.find(|(_, shard)| shard.members().any(|member| member.boot == boot)) {
-            Some((id, shard)) if shard.primary.boot == boot => Self::Primary(id),
-            Some((id, _)) => Self::Replica(id),
-            None => Self::None,
+impl From<Duty> for Role {
+    fn from(duty: Duty) -> Self {
+        match duty {
+            Duty::Idle => Self::None,
+            Duty::Follow { shard, .. } => Self::Replica(shard),
+            Duty::Serve { shard, since } => Self::Primary { shard, since },
         }
     }
 }
@@ -42,14 +45,21 @@ impl Default for Routes {
 impl Routes {
     pub fn new(topology: Arc<Topology>, role: Role) -> Self {
         let mut owners = vec![ShardId(0); Slot::COUNT];
-        for (range, shard) in topology.ring.ranges() {
+        for (range, shard) in topology.ring_in_force().ranges() {
             owners[range.start().index()..=range.end().index()].fill(shard);
         }
         let mut served = [0; _];
         for (slot, &owner) in owners.iter().enumerate() {
-            served[slot / 64] |= u64::from(role == Role::Primary(owner)) << (slot % 64);
+            let is_own = matches!(role, Role::Primary { shard, .. } if shard == owner);
+            served[slot / 64] |= u64::from(is_own) << (slot % 64);
         }
         Self { topology: Some(topology), owners: owners.into(), served, role }
+    }
+
+    /// What a primary goes by while it has no lease.
+    #[cold]
+    pub fn without_role(&self) -> Self {
+        Self { served: [0; _], role: Role::None, ..self.clone() }
     }
 
     pub fn topology(&self) -> Option<&Topology> {
@@ -67,7 +77,7 @@ impl Routes {
     /// The shard in which it has a role.
     pub fn home(&self) -> Option<ShardId> {
         match self.role {
-            Role::Primary(shard) | Role::Replica(shard) => Some(shard),
+            Role::Primary { shard, .. } | Role::Replica(shard) => Some(shard),
             Role::None => None,
         }
     }
@@ -84,7 +94,7 @@ impl Routes {
     }
 
     pub fn serves_any(&self) -> bool {
-        matches!(self.role, Role::Primary(_))
+        matches!(self.role, Role::Primary { .. })
     }
 
     pub fn serves_all(&self) -> bool {
@@ -103,10 +113,19 @@ impl Routes {
     }
 
     pub fn primary(&self, shard: ShardId) -> Option<&Member> {
-        Some(&self.topology()?.shards.get(shard.index())?.primary)
+        self.led_shard(shard).map(|shard| &shard.primary)
+    }
+
+    /// When the shard's primary got that role.
+    pub fn since(&self, shard: ShardId) -> Option<Epoch> {
+        self.led_shard(shard).map(|shard| shard.since)
     }
 
     pub fn is_primary(&self, boot: BootId) -> bool {
-        self.topology().is_some_and(|topology| matches!(Role::of(boot, topology), Role::Primary(_)))
+        self.topology().is_some_and(|topology| topology.led_by(boot).is_some())
+    }
+
+    fn led_shard(&self, shard: ShardId) -> Option<&Shard> {
+        self.topology()?.shards.get(shard.index()).filter(|shard| shard.phase.has_primary())
     }
 }

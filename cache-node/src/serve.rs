@@ -4,29 +4,26 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use ringcache_control::tls::Identity;
 use ringcache_control::{
-    BootId, ClientAddress, ClusterId, Epoch, Member, Ring, Shard, Topology, ports,
+    BootId, ClientAddress, ClusterId, Epoch, FailoverTimeout, Member, Ring, Shard, Topology, ports,
 };
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use crate::limits::{HTTP_CONNECTIONS, RETRY, WORKER_BYTES};
+use crate::fencing::{self, Fence};
+use crate::leave::leave;
+use crate::limits::{HTTP_CONNECTIONS, WORKER_BYTES};
 use crate::node::{Node, Settings};
 use crate::options::{NodeOptions, read_secret};
 use crate::session::Port;
 use crate::worker::WorkerHandle;
 use crate::{cgroup, client, housekeeping, http, listen, peer, role};
-
-/// Within the two seconds that the kubelet gives even a pod that is deleted by force.
-const FLUSH_TO_REPLICAS: Duration = Duration::from_millis(1500);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,6 +53,13 @@ pub struct Args {
     /// A PEM file with the node's certificate, its authority's and its key [default: RINGCACHE_IDENTITY].
     #[arg(long, help_heading = "In a cluster", requires = "cluster_id")]
     identity_file: Option<PathBuf>,
+    /// A file that only this node and its restarts use. With it, a restart proves that the process
+    /// before has ended, and grants leases in its place. It must not outlast a reboot.
+    #[arg(long, help_heading = "In a cluster", requires = "cluster_id")]
+    lock_file: Option<PathBuf>,
+    /// A file to write the boot id to, such as the container's termination log.
+    #[arg(long, help_heading = "In a cluster", requires = "cluster_id")]
+    boot_id_file: Option<PathBuf>,
     /// Exit when standard input closes, as it does when the parent process dies.
     #[arg(long, help_heading = "In a cluster")]
     exit_with_stdin: bool,
@@ -72,10 +76,11 @@ struct Listeners {
 pub fn run(args: Args) -> anyhow::Result<()> {
     ringcache_store::return_freed_heap_promptly();
     let (settings, workers) = (args.settings()?, args.workers()?);
+    let fence = args.fence(&settings.cluster)?;
     let listeners = args.bind()?;
     let (handles, threads): (Vec<_>, Vec<_>) = (0..workers).map(|_| WorkerHandle::new()).unzip();
-    let node =
-        Node::new(settings, handles).context("cannot reserve address space for the store")?;
+    let node = Node::new(settings, fence, handles)
+        .context("cannot reserve address space for the store")?;
     let node = &*Box::leak(Box::new(node));
     if let Err(error) = rlimit::increase_nofile_limit(2 * node.limits.connections as u64) {
         warn!(%error, "cannot raise the limit on open files");
@@ -104,21 +109,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     result
 }
 
-/// Stops taking requests, and gives the replicas every write that was acknowledged.
-async fn leave(node: &Node) {
-    node.orders.send_modify(|orders| orders.closing = true);
-    let flush = async {
-        let _ = node.routes.subscribe().wait_for(|routes| !routes.serves_any()).await;
-        role::finish_batches(node).await;
-        while node.backlog.replica_lags().into_iter().flatten().any(|lag| lag > 0) {
-            sleep(RETRY).await;
-        }
-    };
-    if timeout(FLUSH_TO_REPLICAS, flush).await.is_err() {
-        warn!("exiting before every replica has confirmed the last writes");
-    }
-}
-
 impl Args {
     fn settings(&self) -> anyhow::Result<Settings> {
         let identity = self.cluster_id.as_ref().map(|_| {
@@ -136,6 +126,16 @@ impl Args {
             identity: identity.transpose()?,
             memory_bytes: self.node.memory.try_into()?,
         })
+    }
+
+    fn fence(&self, cluster: &ClusterId) -> anyhow::Result<Fence> {
+        let boot = BootId::random();
+        let fence = Fence::new(boot, cluster, self.lock_file.as_deref())?;
+        if let Some(path) = &self.boot_id_file {
+            std::fs::write(path, boot.to_string())
+                .with_context(|| format!("cannot write the boot id to {}", path.display()))?;
+        }
+        Ok(fence)
     }
 
     fn workers(&self) -> anyhow::Result<usize> {
@@ -188,7 +188,7 @@ impl Listeners {
     }
 
     fn start(self, node: &'static Node) {
-        node.workers[0].spawn(|worker| role::follow_orders(worker.node));
+        node.workers[0].spawn(role::follow_orders);
         node.workers[node.workers.len() - 1].spawn(|worker| housekeeping::run(worker.node));
         listen::share_out(node, self.redis, |worker, stream| {
             client::serve(worker, stream, Port::Plain)
@@ -200,6 +200,7 @@ impl Listeners {
         if let Some((admin, peer)) = self.internal {
             serve_here(admin, move |stream| http::admin::serve(node, stream));
             listen::share_out(node, peer, peer::serve);
+            fencing::start(node);
         }
     }
 }
@@ -228,7 +229,8 @@ fn topology_of_one(node: &Node, address: SocketAddr) -> Topology {
         format: Topology::FORMAT,
         cluster: node.settings.cluster.clone(),
         epoch: Epoch(1),
+        failover_timeout: FailoverTimeout::default(),
         ring: Ring::balanced(1),
-        shards: vec![Shard { primary, inherits: None, replicas: Vec::new() }],
+        shards: vec![Shard::new(primary, [])],
     }
 }

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ringcache_protocol::resp::Version;
 
+use crate::written::Written;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Port {
     /// Looks like one server, and forwards.
@@ -23,17 +25,27 @@ pub struct Session {
     pub name: Option<Box<[u8]>>,
     /// The address at which the client reached this node.
     pub local_ip: IpAddr,
+    pub written: Written,
 }
 
 impl Session {
     pub fn client(port: Port, authenticated: bool, local_ip: IpAddr) -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
-        Self { port, id, version: Version::Resp2, authenticated, name: None, local_ip }
+        let written = Written::default();
+        Self { port, id, version: Version::Resp2, authenticated, name: None, local_ip, written }
     }
 
     pub fn peer(version: Version) -> Self {
-        let local_ip = Ipv4Addr::UNSPECIFIED.into();
-        Self { port: Port::Peer, id: 0, version, authenticated: true, name: None, local_ip }
+        let (local_ip, written) = (Ipv4Addr::UNSPECIFIED.into(), Written::default());
+        Self {
+            port: Port::Peer,
+            id: 0,
+            version,
+            authenticated: true,
+            name: None,
+            local_ip,
+            written,
+        }
     }
 }

@@ -31,6 +31,8 @@ pub struct WorkerStats {
     pub rejected_connections: Counter,
     pub full_syncs: Counter,
     pub resumed_syncs: Counter,
+    pub promotions: Counter,
+    pub empty_starts: Counter,
 }
 
 impl Default for WorkerStats {
@@ -43,6 +45,8 @@ impl Default for WorkerStats {
             rejected_connections: Counter::default(),
             full_syncs: Counter::default(),
             resumed_syncs: Counter::default(),
+            promotions: Counter::default(),
+            empty_starts: Counter::default(),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::task::Poll;
 
-use ringcache_store::{Access, Place};
+use ringcache_store::{Access, Millis, Place};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -29,7 +29,8 @@ pub struct Worker {
     pub upcoming: RefCell<Vec<Place>>,
     /// Bounded, since each of these connections holds a workspace.
     gone_last: Cell<usize>,
-
+    /// Before this time, a batch begins with no look at the lease.
+    pub leased_until: Cell<Millis>,
     /// A copy of its own, so that a batch writes to no memory that workers share.
     routes: RefCell<(watch::Receiver<Routes>, Rc<Routes>)>,
 }
@@ -126,6 +127,7 @@ impl Unstarted {
                 links: Links::default(),
                 upcoming: RefCell::default(),
                 gone_last: Cell::new(0),
+                leased_until: Cell::new(0),
                 routes: RefCell::new((updates, routes)),
             }));
             runtime.expect("a new process can create an event loop").block_on(async {

@@ -1,10 +1,11 @@
-//! What the control loop and a node's admin port say to each other, as JSON over HTTP/1.1.
+//! What is said on a node's admin port, by the control loop and by other nodes, as JSON over HTTP/1.1.
 //!
 //! | request | answer |
 //! | --- | --- |
 //! | `GET /v1/status` | [`NodeStatus`] |
 //! | `GET /v1/topology` | the node's `Topology`, or 404 |
 //! | `PUT /v1/topology` | [`NodeStatus`]; 409 and the reason if it is older, another cluster's or not valid |
+//! | `POST /v1/lease`, with an [`Ask`] | [`Grant`] |
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,7 @@ use crate::{BootId, ClusterId, Epoch};
 
 pub const STATUS_PATH: &str = "/v1/status";
 pub const TOPOLOGY_PATH: &str = "/v1/topology";
+pub const LEASE_PATH: &str = "/v1/lease";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,9 +21,18 @@ pub struct NodeStatus {
     pub cluster: ClusterId,
     pub name: String,
     pub boot: BootId,
-    /// Of the topology that it follows, once it has one.
+    /// Of the topology that all its workers have acted on, once there is one.
     pub epoch: Option<Epoch>,
     pub holding: Holding,
+    #[serde(default)]
+    pub leases: LeaseStatus,
+}
+
+impl NodeStatus {
+    /// It is that process, or has succeeded it in its pod.
+    pub fn stands_for(&self, boot: BootId) -> bool {
+        self.boot == boot || self.leases.predecessors.contains(&boot)
+    }
 }
 
 /// The keys that a node holds.
@@ -37,4 +48,45 @@ pub enum Holding {
     /// All that `source` held at `offset`. `silent_ms` is how long ago it last heard from
     /// `source`, which sends something every 100 ms; `connected` is whether that link is open.
     Whole { source: BootId, offset: u64, silent_ms: u64, connected: bool },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LeaseStatus {
+    pub uptime_ms: u64,
+    /// Processes that held the file lock which this one holds now.
+    pub predecessors: Vec<BootId>,
+    /// It is about to exit, and has sent its last reply as a primary.
+    pub released: bool,
+    /// A primary that it no longer backs may still hold a lease from it.
+    pub owes: bool,
+    /// For each primary that it backs, how long ago that last asked.
+    pub unheard_ms: Vec<(BootId, u64)>,
+    /// Those that it asks, as a primary.
+    pub grantors: Vec<Grantor>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grantor {
+    pub boot: BootId,
+    pub leased: bool,
+    /// How long it has been asked in vain.
+    pub awaited_ms: u64,
+}
+
+/// A primary's request for a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ask {
+    pub primary: BootId,
+    pub guard: BootId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    /// Of the guard's topology, so that whichever side is ahead can pass its own on.
+    pub epoch: Option<Epoch>,
+    /// `None` for a refusal.
+    pub lease_ms: Option<u64>,
 }

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
@@ -14,9 +15,9 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use crate::admin::{NodeStatus, STATUS_PATH, TOPOLOGY_PATH};
+use crate::admin::{Ask, Grant, LEASE_PATH, NodeStatus, STATUS_PATH, TOPOLOGY_PATH};
 use crate::tls::Identity;
-use crate::{Topology, timing};
+use crate::{FailoverTimeout, Topology, timing};
 
 /// No topology is larger: it has to fit in a ConfigMap.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -27,8 +28,8 @@ static HANDSHAKE_TURN: Mutex<()> = Mutex::const_new(());
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminError {
-    #[error("no answer within {:?}", timing::REQUEST_TIMEOUT)]
-    Timeout,
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
     #[error("cannot connect: {0}")]
     Connect(#[from] io::Error),
     #[error("the connection failed: {0}")]
@@ -44,6 +45,8 @@ pub struct AdminClient {
     identity: Identity,
     address: SocketAddr,
     link: Option<Link>,
+    /// For one request, with its handshake.
+    limit: Duration,
 }
 
 struct Link {
@@ -54,7 +57,15 @@ struct Link {
 
 impl AdminClient {
     pub fn new(identity: Identity, address: SocketAddr) -> Self {
-        Self { identity, address, link: None }
+        Self { identity, address, link: None, limit: FailoverTimeout::default().silence() }
+    }
+
+    pub fn set_timeout(&mut self, timeout: FailoverTimeout) {
+        self.limit = timeout.silence();
+    }
+
+    pub async fn ask(&mut self, ask: Ask) -> Result<Grant, AdminError> {
+        self.call(Method::POST, LEASE_PATH, serde_json::to_vec(&ask)?.into()).await
     }
 
     pub async fn status(&mut self) -> Result<NodeStatus, AdminError> {
@@ -83,8 +94,9 @@ impl AdminClient {
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(body))
             .map_err(http)?;
-        let exchange = tokio::time::timeout(timing::REQUEST_TIMEOUT, self.exchange(request));
-        match exchange.await.map_err(|_| AdminError::Timeout)?? {
+        let limit = self.limit;
+        let exchange = tokio::time::timeout(limit, self.exchange(request));
+        match exchange.await.map_err(|_| AdminError::Timeout(limit))?? {
             (StatusCode::OK, body) => Ok(serde_json::from_slice(&body)?),
             (status, body) => {
                 let reason = String::from_utf8_lossy(&body).trim().to_owned();

@@ -21,12 +21,20 @@ pub enum Event {
         to: String,
         evidence: Evidence,
     },
-    /// No copy of the shard's keys was left, so a process took over with none.
+    /// The primary failed, and no in-sync copy of its keys is left.
+    Lost {
+        shard: ShardId,
+        name: String,
+        evidence: Evidence,
+    },
+    /// A process took over a lost shard, with no keys.
     StartedEmpty {
         shard: ShardId,
-        from: String,
-        to: String,
-        evidence: Evidence,
+        name: String,
+    },
+    /// A lost shard's slots passed to its neighbours on the ring.
+    Lent {
+        shard: ShardId,
     },
     Joined {
         shard: ShardId,
@@ -50,12 +58,25 @@ pub enum Event {
 /// Why a process is taken to have failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// Another process answers in its place.
+    /// Another process holds the file lock that it held.
     Succeeded,
-    /// Its pod is terminating or deleted, and probes have failed for this long.
+    /// It said that it has stopped serving.
+    Released,
+    /// The kubelet, or its parent, saw it exit.
+    Exited,
+    /// Its pod is terminating or deleted, and probes have failed for this long. Only for replicas.
     Departed { unanswered: Duration },
-    /// Probes have failed for `unanswered`, and no replica has heard from it for `unheard`.
+    /// Its pod is deleted, and probes have failed for so long that it is given up.
+    Abandoned { unanswered: Duration },
+    /// Probes have failed for `unanswered`, and it has asked no guard for a lease for `unheard`.
     Silent { unanswered: Duration, unheard: Duration },
+}
+
+impl Evidence {
+    /// The process is known gone.
+    pub fn is_proof(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Released | Self::Exited)
+    }
 }
 
 impl fmt::Display for Event {
@@ -66,11 +87,11 @@ impl fmt::Display for Event {
             Self::Promoted { shard, from, to, evidence } => {
                 write!(f, "shard {shard}: promoted {to}, because primary {from} {evidence}")
             }
-            Self::StartedEmpty { shard, from, to, evidence } => write!(
-                f,
-                "shard {shard}: {to} starts empty, because primary {from} {evidence} \
-                 and no copy is left"
-            ),
+            Self::Lost { shard, name, evidence } => {
+                write!(f, "shard {shard}: lost its keys, because primary {name} {evidence}")
+            }
+            Self::StartedEmpty { shard, name } => write!(f, "shard {shard}: {name} starts empty"),
+            Self::Lent { shard } => write!(f, "shard {shard}: its neighbours serve its slots"),
             Self::Joined { shard, name } => write!(f, "shard {shard}: {name} joined as a replica"),
             Self::InSync { shard, name } => write!(f, "shard {shard}: replica {name} is in sync"),
             Self::OutOfSync { shard, name } => {
@@ -87,12 +108,14 @@ impl fmt::Display for Evidence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Succeeded => write!(f, "was replaced by a new process"),
-            Self::Departed { unanswered } => {
+            Self::Released => write!(f, "is shutting down"),
+            Self::Exited => write!(f, "has exited"),
+            Self::Departed { unanswered } | Self::Abandoned { unanswered } => {
                 write!(f, "was removed and has not answered for {} ms", unanswered.as_millis())
             }
             Self::Silent { unanswered, unheard } => write!(
                 f,
-                "has not answered probes for {} ms, nor been heard by a replica for {} ms",
+                "has not answered probes for {} ms, nor been heard by a guard for {} ms",
                 unanswered.as_millis(),
                 unheard.as_millis()
             ),

@@ -13,7 +13,7 @@ pub struct ClusterId(pub String);
 pub struct ShardId(pub u16);
 
 /// Orders a cluster's topologies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
 /// Names one run of one process. Roles go to these, so a restarted pod has none.

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::{ClientAddress, ShardId};
+use crate::{BootId, ClientAddress, FailoverTimeout, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inputs {
@@ -10,6 +10,15 @@ pub struct Inputs {
     /// Every pod that has an address, ready or not. The list must be complete from the start:
     /// a member that is missing from it and does not answer is given up, with its keys.
     pub candidates: Vec<Candidate>,
+    /// Processes whose exit the kubelet, or their parent, has seen. This is taken as proof.
+    pub exited: Vec<BootId>,
+}
+
+impl Inputs {
+    /// The name of the pod that has this admin address.
+    pub fn pod_at(&self, admin: SocketAddr) -> Option<&str> {
+        self.candidates.iter().find(|pod| pod.admin == admin).map(|pod| &*pod.name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +27,7 @@ pub struct Spec {
     pub shards: u16,
     /// Beside each primary. Every candidate gets a role; this says how many make a shard complete.
     pub replicas: u16,
+    pub failover_timeout: FailoverTimeout,
 }
 
 /// A place where a node may be running: a pod, or a child process of local mode.

@@ -16,7 +16,8 @@ pub enum Observation {
         status: NodeStatus,
         age: Duration,
     },
-    /// Every probe sent in this time has failed.
+    /// Every probe sent in this time has failed. It starts again when the pod there is deleted: a
+    /// process that was out of reach before has only then been told to end.
     Unanswered(Duration),
 }
 

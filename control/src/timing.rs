@@ -1,25 +1,12 @@
 //! Every duration of the control plane.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// As often as a primary sends to its replicas, so both witnesses of a failure are equally fresh.
-pub const PROBE_INTERVAL: Duration = Duration::from_millis(100);
-
-/// How long a node must be silent to have failed. A pause of half this costs it nothing.
-pub const FAILURE: Duration = Duration::from_secs(1);
-
-/// For one request with its handshake. Any shorter, and a slow node would count as a silent one.
-pub const REQUEST_TIMEOUT: Duration = FAILURE;
+use serde::{Deserialize, Serialize};
 
 /// Between the starts of two handshakes. It stretches by itself while the thread is busy.
 pub const HANDSHAKE_SPACING: Duration = Duration::from_millis(2);
-
-/// An older answer means that the next probe is hanging, so nothing is decided on it.
-pub const ANSWER_LIFETIME: Duration = Duration::from_millis(500);
-
-/// How long a replica may miss a primary that is answering before its copy counts as out of date.
-/// Well above [`FAILURE`], so that it is the link that failed and not the primary.
-pub const OUT_OF_SYNC: Duration = Duration::from_secs(3);
 
 /// Adds to every failover. Planning with nothing to do takes microseconds.
 pub const PLAN_INTERVAL: Duration = Duration::from_millis(50);
@@ -32,3 +19,82 @@ pub const STORE_RETRY: Duration = Duration::from_millis(250);
 
 /// How soon a deleted topology is noticed while nothing else happens.
 pub const RELOAD_INTERVAL: Duration = Duration::from_secs(5);
+
+/// About how long a failover takes. All that depends on the network's speed is a share of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct FailoverTimeout(u64);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the failover timeout must be from {least} to {most} ms, not {0}",
+    least = FailoverTimeout::MILLIS.start(),
+    most = FailoverTimeout::MILLIS.end()
+)]
+pub struct TimeoutOutOfRange(u64);
+
+impl FailoverTimeout {
+    /// Below this, planning is too slow to drop a guard in time. Above it, nodes would close the
+    /// links that probes and leases use, as idle.
+    pub const MILLIS: RangeInclusive<u64> = 500..=30_000;
+
+    /// Between two probes, and between two renewals of a lease.
+    pub fn interval(self) -> Duration {
+        self.tenths(1)
+    }
+
+    /// How long a guard may leave a primary waiting. The rest of the lease is for dropping it.
+    pub fn silent_guard(self) -> Duration {
+        self.tenths(4)
+    }
+
+    /// An older answer means that the next probe is hanging, so nothing is decided on it.
+    pub fn answer_lifetime(self) -> Duration {
+        self.tenths(5)
+    }
+
+    /// A request that takes this long has failed, and a node whose probes fail this long is silent.
+    /// A pause of half the timeout stays below it.
+    pub fn silence(self) -> Duration {
+        self.tenths(7)
+    }
+
+    /// From when the lease was asked for.
+    pub fn lease(self) -> Duration {
+        self.tenths(8)
+    }
+
+    /// From a grant until its guard takes it to have run out. Clocks may differ in speed by 12%.
+    pub fn fence(self) -> Duration {
+        self.tenths(9)
+    }
+
+    /// How long a replica may miss the stream of a primary that answers before it is out of date.
+    /// Well above a failover, so that it is the link that failed and not the primary.
+    pub fn out_of_sync(self) -> Duration {
+        self.tenths(30)
+    }
+
+    /// Before a step that costs keys, or that takes slowness for death.
+    pub fn patience(self) -> Duration {
+        self.tenths(50)
+    }
+
+    fn tenths(self, count: u64) -> Duration {
+        Duration::from_millis(self.0 * count / 10)
+    }
+}
+
+impl Default for FailoverTimeout {
+    fn default() -> Self {
+        Self(1000)
+    }
+}
+
+impl TryFrom<u64> for FailoverTimeout {
+    type Error = TimeoutOutOfRange;
+
+    fn try_from(millis: u64) -> Result<Self, TimeoutOutOfRange> {
+        Self::MILLIS.contains(&millis).then_some(Self(millis)).ok_or(TimeoutOutOfRange(millis))
+    }
+}

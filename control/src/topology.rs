@@ -1,11 +1,10 @@
 //! The one document that says who serves what.
 
 use std::collections::HashSet;
-use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BootId, ClusterId, Epoch, Ring, ShardId};
+use crate::{BootId, ClusterId, Epoch, FailoverTimeout, Member, Phase, Ring, Shard, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -14,48 +13,12 @@ pub struct Topology {
     pub format: u32,
     pub cluster: ClusterId,
     pub epoch: Epoch,
+    #[serde(default, rename = "failoverTimeoutMs")]
+    pub failover_timeout: FailoverTimeout,
+    /// Requests go by [`ring_in_force`](Self::ring_in_force).
     pub ring: Ring,
     /// Indexed by [`ShardId`].
     pub shards: Vec<Shard>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Shard {
-    /// A failed primary stays here until it is replaced, so that every slot always has an owner.
-    pub primary: Member,
-    /// The former primary whose keys `primary` took over. A node that becomes primary keeps
-    /// its keys only if they are a copy of this process's; otherwise it starts empty.
-    pub inherits: Option<BootId>,
-    pub replicas: Vec<Replica>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Replica {
-    #[serde(flatten)]
-    pub member: Member,
-    /// It holds a whole copy of the primary's keys.
-    pub in_sync: bool,
-}
-
-/// One process with a role.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Member {
-    /// The pod's name, which outlives the process.
-    pub name: String,
-    pub boot: BootId,
-    pub admin: SocketAddr,
-    pub peer: SocketAddr,
-    pub client: ClientAddress,
-}
-
-/// Where cluster clients are told to find a node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClientAddress {
-    pub host: String,
-    pub port: u16,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,6 +29,8 @@ pub enum InvalidTopology {
     MissingShard(ShardId),
     #[error("the process with boot id {0} has two roles")]
     TwoRoles(BootId),
+    #[error("every shard on the ring has lent its slots to the others")]
+    AllLent,
 }
 
 impl Topology {
@@ -80,6 +45,9 @@ impl Topology {
         if let Some(owner) = owners.find(|owner| owner.index() >= self.shards.len()) {
             return Err(InvalidTopology::MissingShard(owner));
         }
+        if self.ring.virtual_nodes().iter().all(|&(_, owner)| self.is_lent(owner)) {
+            return Err(InvalidTopology::AllLent);
+        }
         let mut seen = HashSet::new();
         match self.members().find(|member| !seen.insert(member.boot)) {
             Some(member) => Err(InvalidTopology::TwoRoles(member.boot)),
@@ -92,39 +60,59 @@ impl Topology {
         self.shards.iter().flat_map(Shard::members)
     }
 
+    /// The members, and the neighbours, which may have lost their own roles. Some come twice.
+    pub fn named(&self) -> impl Iterator<Item = &Member> {
+        let neighbours = self.shards.iter().flat_map(|shard| &shard.neighbour);
+        self.members().chain(neighbours.map(|neighbour| &neighbour.member))
+    }
+
+    /// The shard of which that process is the primary.
+    pub fn led_by(&self, boot: BootId) -> Option<&Shard> {
+        self.shards.iter().find(|shard| shard.primary.boot == boot && shard.phase.has_primary())
+    }
+
+    /// The ring without the shards that have lent their slots.
+    ///
+    /// # Panics
+    /// If the topology is not [valid](Self::validate).
+    pub fn ring_in_force(&self) -> Ring {
+        let present = self.ring.virtual_nodes().iter().filter(|&&(_, owner)| !self.is_lent(owner));
+        Ring::try_from(present.copied().collect::<Vec<_>>()).expect("some shard is not lent")
+    }
+
+    fn is_lent(&self, shard: ShardId) -> bool {
+        self.shards[shard.index()].phase == Phase::Lent
+    }
+
     pub fn shards_by_id(&self) -> impl Iterator<Item = (ShardId, &Shard)> {
         (0..=u16::MAX).map(ShardId).zip(&self.shards)
     }
 }
 
-impl Shard {
-    /// The primary, then the replicas.
-    pub fn members(&self) -> impl Iterator<Item = &Member> {
-        std::iter::once(&self.primary).chain(self.replicas.iter().map(|replica| &replica.member))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::net::SocketAddr;
+
     use super::*;
+    use crate::ClientAddress;
 
     fn topology(ring: Ring, primaries: &[u64]) -> Topology {
         let address = SocketAddr::from(([127, 0, 0, 1], 1));
-        let shard = |&boot| Shard {
-            primary: Member {
+        let shard = |&boot| {
+            let primary = Member {
                 name: format!("node-{boot}"),
                 boot: BootId(boot),
                 admin: address,
                 peer: address,
                 client: ClientAddress { host: "localhost".into(), port: 1 },
-            },
-            inherits: None,
-            replicas: Vec::new(),
+            };
+            Shard::new(primary, [])
         };
         Topology {
             format: Topology::FORMAT,
             cluster: ClusterId("test".into()),
             epoch: Epoch(1),
+            failover_timeout: FailoverTimeout::default(),
             ring,
             shards: primaries.iter().map(shard).collect(),
         }
@@ -138,5 +126,18 @@ mod tests {
         assert_eq!(Topology { format: 9, ..good }.validate(), Err(UnknownFormat(9)));
         assert_eq!(topology(Ring::balanced(2), &[1]).validate(), Err(MissingShard(ShardId(1))));
         assert_eq!(topology(Ring::balanced(2), &[1, 1]).validate(), Err(TwoRoles(BootId(1))));
+        let mut lent = topology(Ring::balanced(1), &[1]);
+        lent.shards[0].phase = Phase::Lent;
+        assert_eq!(lent.validate(), Err(AllLent));
+    }
+
+    #[test]
+    fn a_document_without_a_timeout_has_the_default_and_one_out_of_range_is_refused() {
+        let topology = topology(Ring::balanced(1), &[1]);
+        let mut document = serde_json::to_value(&topology).unwrap();
+        document["failoverTimeoutMs"] = 0.into();
+        assert!(serde_json::from_value::<Topology>(document.clone()).is_err());
+        document.as_object_mut().unwrap().remove("failoverTimeoutMs");
+        assert_eq!(serde_json::from_value::<Topology>(document).unwrap(), topology);
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::admin::{Holding, NodeStatus};
 use crate::observation::{Observation, Observations};
-use crate::{BootId, Epoch, Inputs, Member, Shard, ShardId, Topology, timing};
+use crate::{BootId, Epoch, Inputs, Member, Phase, Shard, ShardId, Standing, Topology};
 
 /// Holds no times or offsets, so it does not change while the cluster is at rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub struct View {
     pub nodes: Vec<NodeView>,
     /// Every node that answers follows `epoch`.
     pub converged: bool,
-    /// Converged, every shard is serving, and each has the replicas that the spec asks for in sync.
+    /// Converged, every shard is serving, and each has the guards that the spec calls for.
     pub complete: bool,
     /// The topology has been looked for, and every address probed, at least once. Until then the
     /// rest says only that this loop is new, and is no reason to change a label or a status.
@@ -42,6 +42,9 @@ pub struct NodeView {
     pub reachable: bool,
     /// Of the topology that it follows, if it answers and has one.
     pub epoch: Option<Epoch>,
+    /// The topology counts on no process of this pod to serve, to stop serving or to hold a copy.
+    /// Only then may the pod be deleted by force: the planner gives up a deleted pod's process.
+    pub fenced: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +54,7 @@ pub enum Role {
 }
 
 impl View {
-    pub(crate) fn new(
+    pub fn new(
         inputs: &Inputs,
         topology: Option<&Topology>,
         observations: &Observations,
@@ -73,42 +76,56 @@ impl View {
                 role,
                 reachable: status.is_some(),
                 epoch: status.and_then(|status| status.epoch),
+                fenced: topology.is_some()
+                    && !shards.iter().any(|it| counts_on(it, &candidate.name)),
             }
         });
         let nodes = nodes.collect();
-        let shards: Vec<_> = shards.iter().map(|shard| shard_view(shard, observations)).collect();
+        let guarded = |shard: &Shard| shard.grantors().any(|(_, it)| it == Standing::Guard);
+        let all_guarded = shards.len() == 1 || shards.iter().all(guarded);
+        let out_of_sync = inputs.spec.failover_timeout.out_of_sync();
+        let shards: Vec<_> =
+            shards.iter().map(|shard| shard_view(shard, observations, out_of_sync)).collect();
         let mut statuses = observations.values().filter_map(Observation::status);
         let converged = epoch.is_some() && statuses.all(|status| status.epoch == epoch);
         let wanted = usize::from(inputs.spec.replicas);
         let complete = converged
+            && all_guarded
             && shards.iter().all(|shard| shard.serving && shard.replicas_in_sync >= wanted);
         Self { epoch, shards, nodes, converged, complete, informed }
     }
 }
 
-fn role_in(shard: &Shard, boot: BootId) -> Option<Role> {
-    if shard.primary.boot == boot {
-        return Some(Role::Primary);
-    }
-    let replica = shard.replicas.iter().find(|replica| replica.member.boot == boot)?;
-    Some(Role::Replica { in_sync: replica.in_sync })
+fn counts_on(shard: &Shard, name: &str) -> bool {
+    let needed = shard.grantors().filter(|&(_, standing)| standing != Standing::Asked);
+    let mut members = needed.map(|(member, _)| member).chain([&shard.primary]);
+    !matches!(shard.phase, Phase::Vacant | Phase::Lent) && members.any(|it| it.name == name)
 }
 
-fn shard_view(shard: &Shard, observations: &Observations) -> ShardView {
+fn role_in(shard: &Shard, boot: BootId) -> Option<Role> {
+    if shard.primary.boot == boot {
+        return shard.phase.has_primary().then_some(Role::Primary);
+    }
+    let replica = shard.replicas.iter().find(|replica| replica.member.boot == boot)?;
+    Some(Role::Replica { in_sync: replica.in_sync() })
+}
+
+fn shard_view(shard: &Shard, observations: &Observations, out_of_sync: Duration) -> ShardView {
     let holding = |member: &Member| {
         let status: &NodeStatus = observations.get(&member.admin)?.status()?;
-        (status.boot == member.boot).then_some(status.holding)
+        (status.boot == member.boot && !status.leases.released).then_some(status.holding)
     };
     let follows = |holding| match holding {
         Holding::Whole { source, silent_ms, connected: true, .. } => {
-            source == shard.primary.boot && Duration::from_millis(silent_ms) < timing::OUT_OF_SYNC
+            source == shard.primary.boot && Duration::from_millis(silent_ms) < out_of_sync
         }
         _ => false,
     };
-    let in_sync = shard.replicas.iter().filter(|replica| replica.in_sync);
+    let in_sync = shard.replicas.iter().filter(|replica| replica.in_sync());
     ShardView {
         primary: shard.primary.name.clone(),
-        serving: matches!(holding(&shard.primary), Some(Holding::Original { .. })),
+        serving: shard.phase.has_primary()
+            && matches!(holding(&shard.primary), Some(Holding::Original { .. })),
         replicas_in_sync: in_sync
             .filter(|replica| holding(&replica.member).is_some_and(follows))
             .count(),

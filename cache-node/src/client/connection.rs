@@ -9,13 +9,15 @@ use ringcache_protocol::resp::{Parser, Reply};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::SemaphorePermit;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Workspace;
 use crate::batch::Rest;
 use crate::buffer::Buffer;
-use crate::commands::Wait;
-use crate::execute::{self, Stop};
+use crate::commands::{Quorum, Wait};
+use crate::execute::Stop;
+use crate::fencing::gate;
+use crate::forward;
 use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY, STALL, UNAUTHENTICATED};
 use crate::session::Session;
 use crate::worker::Worker;
@@ -138,7 +140,7 @@ impl Connection {
         let result = match scatter.is_active() {
             true => Err(Stop::Forward),
             false => output.append(|out| {
-                execute::run(self.worker, &mut self.session, batch, input.pending(), out)
+                gate::run(self.worker, &mut self.session, batch, input.pending(), out)
             }),
         };
         match result {
@@ -149,12 +151,21 @@ impl Connection {
                 // Boxed, so that an idle connection does not carry this future's size.
                 Box::pin(scatter.advance(
                     self.worker,
-                    &self.session,
+                    &mut self.session,
                     batch,
                     input.pending(),
                     output,
                 ))
                 .await;
+            }
+            Err(Stop::AwaitReplicas) => {
+                self.waiting_since = None;
+                let args = batch.args(&batch.unanswered()[0], input.pending());
+                let quorum = Quorum::parse(&args).ok().expect("it was parsed to get here");
+                if !Box::pin(self.await_replicas(quorum, input, output)).await {
+                    return Next::Close;
+                }
+                batch.mark_answered(1);
             }
             Err(Stop::Wait(reason)) => {
                 if !self.wait().await {
@@ -179,6 +190,32 @@ impl Connection {
                 Next::Close
             }
         }
+    }
+
+    /// Answers a `WAIT`, unless the client goes away. With no timeout, nothing else might end it.
+    async fn await_replicas(
+        &mut self,
+        quorum: Quorum,
+        input: &mut Buffer,
+        output: &mut Buffer,
+    ) -> bool {
+        let hang_up = async {
+            let mut result = output.drain(&mut self.stream).await;
+            while result.is_ok() {
+                if input.len() > STASH_BYTES {
+                    std::future::pending::<()>().await;
+                }
+                result = poll_fn(|cx| input.poll_fill(cx, &mut self.stream)).await;
+            }
+            // A client that has only ended its input is still reading.
+            sleep(HOLD).await;
+        };
+        let confirmed = tokio::select! {
+            confirmed = forward::await_replicas(self.worker, &mut self.session, quorum) => confirmed,
+            () = hang_up => return false,
+        };
+        output.append(|out| Reply { out, version: self.session.version }.integer(confirmed.into()));
+        true
     }
 
     /// Pauses, unless the connection has already waited for as long as it may.

@@ -61,7 +61,7 @@ struct Map<'a> {
 
 impl Map<'_> {
     fn slots(&self, reply: &mut Reply) {
-        let ranges = self.topology.ring.ranges();
+        let ranges = self.topology.ring_in_force().ranges();
         reply.array(ranges.len());
         for (range, owner) in ranges {
             let members = usable_members(&self.topology.shards[owner.index()]);
@@ -148,7 +148,7 @@ impl Map<'_> {
     /// Each shard, with the first and last slot of each of its ranges.
     fn shards_with_ranges(&self) -> impl Iterator<Item = (&Shard, Vec<[u16; 2]>)> {
         let mut ranges = vec![Vec::new(); self.topology.shards.len()];
-        for (range, owner) in self.topology.ring.ranges() {
+        for (range, owner) in self.topology.ring_in_force().ranges() {
             ranges[owner.index()].push([range.start().number(), range.end().number()]);
         }
         self.topology.shards.iter().zip(ranges)
@@ -164,6 +164,6 @@ impl Map<'_> {
 }
 
 fn usable_members(shard: &Shard) -> Vec<&Member> {
-    let replicas = shard.replicas.iter().filter(|replica| replica.in_sync);
+    let replicas = shard.replicas.iter().filter(|replica| replica.in_sync());
     std::iter::once(&shard.primary).chain(replicas.map(|replica| &replica.member)).collect()
 }

@@ -12,6 +12,7 @@ mod keys;
 mod scan;
 mod strings;
 mod table;
+mod wait;
 
 use std::sync::LazyLock;
 
@@ -19,6 +20,7 @@ pub use call::{Call, Error, Wait, reply_too_large};
 use ringcache_control::Slot;
 pub use scan::Scan;
 pub use table::{COMMANDS, COUNT};
+pub use wait::Quorum;
 
 use crate::batch::Args;
 

@@ -4,7 +4,9 @@ use super::Kind::{Greeting, Meta, Read, Write};
 use super::Merge::{Concatenate, First, Sum};
 use super::Scope::{Cursor, Key, Keys, Node, Shards};
 use super::{Call, Command, Error, Kind, Scope};
-use super::{cluster, connection, counters, expiry, info, introspection, keys, scan, strings};
+use super::{
+    cluster, connection, counters, expiry, info, introspection, keys, scan, strings, wait,
+};
 use crate::commands::expiry::Time;
 
 const fn command(
@@ -17,7 +19,7 @@ const fn command(
     Command { name, arity, kind, scope, run }
 }
 
-pub const COUNT: usize = 51;
+pub const COUNT: usize = 52;
 
 #[rustfmt::skip]
 pub static COMMANDS: [Command; COUNT] = [
@@ -71,6 +73,7 @@ pub static COMMANDS: [Command; COUNT] = [
     command("select", 2, Meta, Node, connection::select),
     command("client", -2, Meta, Node, connection::client),
 
+    command("wait", 3, Meta, Node, wait::wait),
     command("info", -1, Meta, Node, info::info),
     command("command", -1, Meta, Node, introspection::command),
     command("cluster", -2, Meta, Node, cluster::cluster),

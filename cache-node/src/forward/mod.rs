@@ -8,8 +8,10 @@
 mod link;
 mod merge;
 mod owner;
+mod part;
 mod scan;
 mod scatter;
+mod wait;
 
 use bytes::Bytes;
 pub use link::Links;
@@ -18,6 +20,7 @@ use ringcache_control::ShardId;
 use ringcache_protocol::resp::Version;
 pub use scatter::Scatter;
 use tokio::sync::oneshot;
+pub use wait::await_replicas;
 
 use crate::buffer::Buffer;
 use crate::limits::{Limits, REPLY_BATCH_BYTES};

@@ -8,7 +8,7 @@ use ringcache_protocol::resp::{Parser, Reply, Version};
 use super::max_frame_bytes;
 use crate::batch::{Batch, Rest};
 use crate::buffer::Buffer;
-use crate::execute;
+use crate::fencing::gate;
 use crate::limits::{BATCH_REQUESTS, REPLY_BATCH_BYTES};
 use crate::peer::{Stream, frame};
 use crate::session::Session;
@@ -49,7 +49,7 @@ pub fn answer(worker: &Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Bu
         BATCH_REQUESTS,
     );
     out.append(|out| {
-        let result = execute::run(worker, &mut Session::peer(version), batch, requests, out);
+        let result = gate::run(worker, &mut Session::peer(version), batch, requests, out);
         // While `memory` is being changed, the forwarder's limits may be higher than these.
         if let (Ok(()), Rest::Broken(error)) = (result, rest) {
             Reply { out, version }.error(&format!("ERR Protocol error: {error}"));

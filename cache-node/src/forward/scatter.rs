@@ -4,19 +4,20 @@ use std::ops::Range;
 use std::time::Instant;
 
 use bytes::Bytes;
-use ringcache_control::ShardId;
-use ringcache_protocol::resp::{Reply, Value, Version, write_request};
+use ringcache_control::{Epoch, ShardId};
+use ringcache_protocol::resp::{Reply, Value, Version};
 use ringcache_store::Charge;
 
 use super::merge::merge;
+use super::part::{Part, split, without_repeats, write_part};
 use super::{Delivery, Outcome, scan};
-use crate::batch::{Args, Batch};
+use crate::batch::Batch;
 use crate::buffer::Buffer;
-use crate::commands::{self, Command, Kind, Scope, Wait, reply_too_large, slot_of};
+use crate::commands::{self, Command, Kind, Scope, Wait, reply_too_large};
 use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES};
 use crate::node::Node;
 use crate::routes::Routes;
-use crate::session::{Port, Session};
+use crate::session::Session;
 use crate::worker::Worker;
 
 /// Past this much in replies that wait for an earlier one, only that one is asked for.
@@ -32,6 +33,8 @@ pub struct Scatter {
     answered: usize,
     /// Every part before this has its reply.
     first_open: usize,
+    /// Of the routes that the parts were made for.
+    epoch: Option<Epoch>,
     stuck_since: Option<Instant>,
     held_bytes: usize,
     charge: Charge,
@@ -42,16 +45,6 @@ struct Gather {
     parts: Range<usize>,
 }
 
-/// A request, or its share for one key or one shard.
-struct Part {
-    /// Routes it, whoever owns that when it is sent.
-    slot: u16,
-    request: u16,
-    /// The position of its key, where the request is split by key.
-    key_at: Option<u32>,
-    reply: Option<Bytes>,
-}
-
 impl Scatter {
     pub fn new(node: &Node) -> Self {
         let (requests, parts, charge) = (Vec::new(), Vec::new(), node.buffers.charge(0));
@@ -60,6 +53,7 @@ impl Scatter {
             parts,
             answered: 0,
             first_open: 0,
+            epoch: None,
             stuck_since: None,
             held_bytes: 0,
             charge,
@@ -79,7 +73,7 @@ impl Scatter {
     pub async fn advance(
         &mut self,
         worker: &'static Worker,
-        session: &Session,
+        session: &mut Session,
         batch: &mut Batch,
         input: &[u8],
         out: &mut Buffer,
@@ -89,12 +83,19 @@ impl Scatter {
             scan::across_shards(worker, session, batch.args(first, input), out).await;
             return batch.mark_answered(1);
         }
+        let routes = worker.routes();
         if !self.is_active() {
-            self.plan(&worker.routes(), session, batch, input);
+            self.plan(&routes, session, batch, input);
             worker.stats.forwarded.add(self.requests.len() as u64);
+        } else if self.epoch != routes.epoch() {
+            self.replan(&routes, session, batch, input);
         }
+        self.epoch = routes.epoch();
         if self.is_active() {
-            self.round_trip(worker, session.version, batch, input).await;
+            // Planning again may have left nothing to ask for.
+            if self.parts.get(self.first_open).is_some() {
+                self.round_trip(worker, &routes, session, batch, input).await;
+            }
             self.answer_complete(worker.node, session.version, batch, out);
         } else {
             // The routes have changed since the request was sent here.
@@ -108,31 +109,7 @@ impl Scatter {
             let args = batch.args(request, input);
             let Ok(command) = commands::check(request.command, &args, true) else { break };
             let start = self.parts.len();
-            let part = |slot, key_at| Part { slot, request: index as u16, key_at, reply: None };
-            let first_slot = |shard| routes.next_slot_of(shard, 0).map(|slot| part(slot, None));
-            match (command.scope, session.port) {
-                (Scope::Key, Port::Plain) => {
-                    self.parts.extend(request.place.map(|place| part(place.slot(), None)))
-                }
-                (Scope::Keys { step, .. }, Port::Plain) => {
-                    let positions = (1..args.len()).step_by(step);
-                    self.parts
-                        .extend(positions.map(|at| part(slot_of(args.at(at)), Some(at as u32))));
-                    let owner = routes.owner(self.parts[start].slot);
-                    // Sent whole, it stays atomic.
-                    if self.parts[start..].iter().all(|part| routes.owner(part.slot) == owner) {
-                        self.parts.truncate(start + 1);
-                        self.parts[start].key_at = None;
-                    }
-                }
-                (Scope::Shards(_), Port::Plain) => {
-                    let shards =
-                        routes.topology().into_iter().flat_map(|topology| topology.shards_by_id());
-                    self.parts.extend(shards.filter_map(|(shard, _)| first_slot(shard)));
-                }
-                (Scope::Shards(_), _) => self.parts.extend(routes.home().and_then(first_slot)),
-                _ => {}
-            }
+            split(&mut self.parts, routes, session.port, command, request, &args, index as u16);
             if self.parts.len() == start {
                 break;
             }
@@ -140,10 +117,45 @@ impl Scatter {
         }
     }
 
+    /// Slots may have changed owner. A request that is still whole may need splitting, and two
+    /// shards' parts may now be bound for one.
+    fn replan(&mut self, routes: &Routes, session: &Session, batch: &Batch, input: &[u8]) {
+        let mut planned = std::mem::take(&mut self.parts).into_iter();
+        for (index, gather) in self.requests.iter_mut().enumerate() {
+            let (start, command) = (self.parts.len(), gather.command);
+            self.parts.extend(planned.by_ref().take(gather.parts.len()));
+            if let Some(request) =
+                index.checked_sub(self.answered).map(|at| &batch.unanswered()[at])
+            {
+                let parts = self.parts.split_off(start);
+                if parts.iter().all(|part| part.reply.is_none()) {
+                    let args = batch.args(request, input);
+                    split(
+                        &mut self.parts,
+                        routes,
+                        session.port,
+                        command,
+                        request,
+                        &args,
+                        index as u16,
+                    );
+                }
+                if self.parts.len() == start {
+                    self.parts.extend(without_repeats(parts, routes, command));
+                }
+            }
+            gather.parts = start..self.parts.len();
+        }
+        let start = self.requests[self.answered].parts.start;
+        self.first_open =
+            start + self.parts[start..].iter().take_while(|part| part.reply.is_some()).count();
+    }
+
     async fn round_trip(
         &mut self,
         worker: &'static Worker,
-        version: Version,
+        routes: &Routes,
+        session: &mut Session,
         batch: &Batch,
         input: &[u8],
     ) {
@@ -151,8 +163,8 @@ impl Scatter {
             batch.args(&batch.unanswered()[usize::from(part.request) - self.answered], input)
         };
         let mut deliveries = Vec::new();
-        for (shard, mut group) in self.open_parts_by_shard(&worker.routes()) {
-            let delivery = Delivery::start(worker, shard, version, |out| {
+        for (shard, mut group) in self.open_parts_by_shard(routes) {
+            let delivery = Delivery::start(worker, shard, session.version, |out| {
                 let full_at = out.len() + REPLY_BATCH_BYTES;
                 let fitting = group.iter().take_while(|&&index| {
                     let (part, fits) = (&self.parts[index], out.len() < full_at);
@@ -169,22 +181,25 @@ impl Scatter {
                 let fitting = fitting.count();
                 group.truncate(fitting);
             });
-            deliveries.push((group, delivery));
+            deliveries.push((shard, group, delivery));
         }
         let is_overdue = self.stuck_since.is_some_and(|since| since.elapsed() > HOLD);
-        for (group, delivery) in deliveries {
+        for (shard, group, delivery) in deliveries {
             match delivery.outcome().await {
                 Outcome::Answered(replies) if replies.is_empty() && is_overdue => {
                     self.fail(group, Wait::ForOwner.error());
                 }
-                Outcome::Answered(replies) => self.record(&group, &replies),
+                Outcome::Answered(replies) => {
+                    self.record(&group, &replies);
+                    let wrote = |&at: &usize| self.parts[at].reply.is_some() && self.is_write(at);
+                    if let Some(since) = routes.since(shard).filter(|_| group.iter().any(wrote)) {
+                        session.written.note(shard, since);
+                    }
+                }
+                Outcome::Lost if is_overdue => self.fail(group, FATE_UNKNOWN),
                 Outcome::Lost => {
                     // A read that is sent again must not see a write that came after it.
-                    let command_of = |index: usize| {
-                        self.requests[usize::from(self.parts[index].request)].command
-                    };
-                    let last_write =
-                        group.iter().rposition(|&index| command_of(index).kind == Kind::Write);
+                    let last_write = group.iter().rposition(|&index| self.is_write(index));
                     self.fail(
                         group[..last_write.map_or(0, |at| at + 1)].iter().copied(),
                         FATE_UNKNOWN,
@@ -220,6 +235,10 @@ impl Scatter {
             }
         }
         (0..).map(ShardId).zip(groups).filter(|(_, group)| !group.is_empty())
+    }
+
+    fn is_write(&self, part: usize) -> bool {
+        self.requests[usize::from(self.parts[part].request)].command.kind == Kind::Write
     }
 
     fn record(&mut self, group: &[usize], replies: &Bytes) {
@@ -294,18 +313,5 @@ impl Scatter {
             self.held_bytes -= bytes;
             self.fail(parts, &reply_too_large(&node.limits));
         }
-    }
-}
-
-fn write_part(out: &mut Buffer, command: &Command, args: &Args, part: &Part) {
-    let write = |out: &mut Buffer, words: Range<usize>| {
-        let positions =
-            (0..words.len() + 1).map(|nth| if nth == 0 { 0 } else { words.start + nth - 1 });
-        out.append(|out| write_request(out, positions.map(|at| args.at(at))));
-    };
-    match (part.key_at.map(|at| at as usize), command.scope) {
-        (Some(at), Scope::Keys { step, .. }) => write(out, at..at + step),
-        _ if args.raw().starts_with(b"*") => out.extend(args.raw()),
-        _ => write(out, 1..args.len()),
     }
 }

@@ -1,4 +1,4 @@
-//! Where the control loop probes the node and pushes topologies. See [`ringcache_control::admin`].
+//! Where the control loop probes and pushes, and primaries ask for leases. See [`ringcache_control::admin`].
 
 use std::net::TcpStream;
 use std::time::Duration;
@@ -7,8 +7,9 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
 use ringcache_control::Topology;
-use ringcache_control::admin::{STATUS_PATH, TOPOLOGY_PATH};
+use ringcache_control::admin::{LEASE_PATH, STATUS_PATH, TOPOLOGY_PATH};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{Response, respond, serve_connection, text};
@@ -16,9 +17,11 @@ use crate::limits::HANDSHAKE;
 use crate::listen;
 use crate::node::Node;
 
-const MAX_TOPOLOGY_BYTES: usize = 1 << 20;
+const MAX_BODY_BYTES: usize = 1 << 20;
 /// A push is answered once it has taken effect, or after this with the epoch still in force.
 const TAKE_EFFECT: Duration = Duration::from_millis(100);
+
+type BadRequest = Box<dyn std::error::Error + Send + Sync>;
 
 pub async fn serve(node: &'static Node, stream: TcpStream) {
     let (Some(identity), Ok(stream)) = (&node.settings.identity, listen::adopt(stream)) else {
@@ -31,6 +34,11 @@ pub async fn serve(node: &'static Node, stream: TcpStream) {
 
 async fn handle(node: &Node, request: Request<Incoming>) -> Response {
     match (request.method(), request.uri().path()) {
+        _ if node.fence.is_stalled() => text(StatusCode::SERVICE_UNAVAILABLE, "a worker hangs"),
+        (&Method::POST, LEASE_PATH) => match read_json(request.into_body()).await {
+            Ok(ask) => json(&node.fence.with(|leases, now| leases.grant(ask, now))),
+            Err(reason) => text(StatusCode::BAD_REQUEST, reason),
+        },
         (&Method::GET, STATUS_PATH) => json(&node.status()),
         (&Method::GET, TOPOLOGY_PATH) => match &node.orders.borrow().topology {
             Some(topology) => json(&**topology),
@@ -44,18 +52,16 @@ async fn handle(node: &Node, request: Request<Incoming>) -> Response {
     }
 }
 
-async fn take_topology(
-    node: &Node,
-    body: Incoming,
-) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let body = Limited::new(body, MAX_TOPOLOGY_BYTES).collect().await?.to_bytes();
-    let topology: Topology = serde_json::from_slice(&body)?;
+async fn take_topology(node: &Node, body: Incoming) -> Result<(), BadRequest> {
+    let topology: Topology = read_json(body).await?;
     let epoch = Some(topology.epoch);
     node.offer(topology)?;
-    let _ =
-        timeout(TAKE_EFFECT, node.routes.subscribe().wait_for(|routes| routes.epoch() >= epoch))
-            .await;
+    let _ = timeout(TAKE_EFFECT, node.acted_on.subscribe().wait_for(|it| *it >= epoch)).await;
     Ok(())
+}
+
+async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, BadRequest> {
+    Ok(serde_json::from_slice(&Limited::new(body, MAX_BODY_BYTES).collect().await?.to_bytes())?)
 }
 
 fn json(message: &impl Serialize) -> Response {

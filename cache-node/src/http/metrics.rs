@@ -14,6 +14,7 @@ pub fn render(node: &Node, stats: &Stats) -> Result<String> {
     store(&page, node, stats)?;
     clients(&page, node)?;
     replication(&page, node)?;
+    failover(&page, node)?;
     TextEncoder.encode_to_string(&page.0.gather())
 }
 
@@ -99,6 +100,14 @@ fn replication(page: &Page, node: &Node) -> Result<()> {
         ("resumed", node.total(|it| &it.resumed_syncs)),
     ];
     page.counters("syncs_total", "Times that a replica connected to this primary.", "kind", syncs)
+}
+
+fn failover(page: &Page, node: &Node) -> Result<()> {
+    let is_leased = node.routes.borrow().serves_any() && node.fence.remaining().is_some();
+    page.gauge("lease_held", "1 while it is a primary that may reply.", is_leased.into())?;
+    let keys =
+        [("kept", node.total(|it| &it.promotions)), ("lost", node.total(|it| &it.empty_starts))];
+    page.counters("failovers_total", "Times that this node replaced a primary.", "keys", keys)
 }
 
 struct Page(Registry);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use ringcache_control::ClusterId;
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::sync::mpsc;
@@ -27,6 +28,8 @@ pub struct Launcher {
     /// A PEM bundle.
     pub identity: String,
     pub password: Option<String>,
+    /// Has a lock file for each place.
+    pub locks: Option<TempDir>,
     pub options: NodeOptions,
 }
 
@@ -131,6 +134,9 @@ impl Launcher {
             .args(["--cluster-id", &self.cluster.0, "--name", &place.name])
             .args(["--memory", &self.options.memory.to_string()])
             .args(["--bind", &self.options.bind.to_string()]);
+        if let Some(locks) = &self.locks {
+            command.arg("--lock-file").arg(locks.path().join(&place.name));
+        }
         for (listener, port) in place.ports.named() {
             command.args([format!("--{listener}-port"), port.to_string()]);
         }

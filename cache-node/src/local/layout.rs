@@ -106,15 +106,19 @@ mod tests {
 
     use super::*;
 
+    fn spec(shards: u16, replicas: u16) -> Spec {
+        Spec { shards, replicas, failover_timeout: Default::default() }
+    }
+
     #[test]
     fn the_first_node_has_the_documented_ports_plus_the_offset() {
-        let first = places(Spec { shards: 3, replicas: 1 }, Some(10)).unwrap()[0].ports;
+        let first = places(spec(3, 1), Some(10)).unwrap()[0].ports;
         assert_eq!(first.named().map(|(_, port)| port), [6389, 6390, 9100, 7396, 7397]);
     }
 
     #[test]
     fn no_port_is_used_twice_in_the_largest_cluster() {
-        let places = places(Spec { shards: 125, replicas: 3 }, Some(0)).unwrap();
+        let places = places(spec(125, 3), Some(0)).unwrap();
         let mut ports = places.iter().flat_map(|place| place.ports.named()).map(|(_, port)| port);
         let mut seen = HashSet::new();
         assert!(ports.all(|port| port == ANY || seen.insert(port)));
@@ -122,7 +126,7 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_is_refused() {
-        assert!(places(Spec { shards: 128, replicas: u16::MAX }, None).is_err());
-        assert!(places(Spec { shards: 1, replicas: 0 }, Some(60_000)).is_err());
+        assert!(places(spec(128, u16::MAX), None).is_err());
+        assert!(places(spec(1, 0), Some(60_000)).is_err());
     }
 }

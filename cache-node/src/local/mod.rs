@@ -10,8 +10,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ringcache_control::tls::{Authority, Identity};
-use ringcache_control::{ClusterId, Spec};
+use ringcache_control::{ClusterId, FailoverTimeout, Spec};
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::warn;
 
 use self::child::Launcher;
 use self::supervisor::Supervisor;
@@ -25,6 +27,9 @@ pub struct Args {
     /// Replicas beside each shard's primary
     #[arg(long, default_value_t = 1)]
     replicas: u16,
+    /// About how long a failover takes, in milliseconds. Raise it on a slow or busy machine
+    #[arg(long, default_value = "1000", value_parser = parse_failover_timeout)]
+    failover_timeout_ms: FailoverTimeout,
     /// Let the system choose every port
     #[arg(long, conflicts_with = "port_offset")]
     free_ports: bool,
@@ -32,9 +37,23 @@ pub struct Args {
     node: NodeOptions,
 }
 
+fn parse_failover_timeout(text: &str) -> anyhow::Result<FailoverTimeout> {
+    Ok(text.parse::<u64>()?.try_into()?)
+}
+
+fn lock_directory() -> Option<TempDir> {
+    let made = TempDir::with_prefix("ringcache-");
+    made.inspect_err(|error| warn!(%error, "no lock files, so failovers are slower; set TMPDIR"))
+        .ok()
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     let password = args.node.password()?;
-    let spec = Spec { shards: args.shards, replicas: args.replicas };
+    let spec = Spec {
+        shards: args.shards,
+        replicas: args.replicas,
+        failover_timeout: args.failover_timeout_ms,
+    };
     let places = layout::places(spec, (!args.free_ports).then_some(args.node.port_offset))?;
     layout::check_free(&places, args.node.bind)?;
 
@@ -45,6 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         cluster: ClusterId(format!("local-{:016x}", rand::random::<u64>())),
         identity: authority.issue_node()?,
         password,
+        locks: lock_directory(),
         options: args.node,
     });
 

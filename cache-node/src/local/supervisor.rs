@@ -35,7 +35,7 @@ impl Supervisor {
     pub async fn run(&mut self, spec: Spec, identity: Identity) -> anyhow::Result<()> {
         let mut running = self.all_started().await?;
         let candidates = self.places.iter().zip(&running).map(candidate).collect();
-        let (inputs, receiver) = watch::channel(Inputs { spec, candidates });
+        let (inputs, receiver) = watch::channel(Inputs { spec, candidates, exited: Vec::new() });
         let (driver, mut outputs) =
             Driver::new(self.launcher.cluster.clone(), identity, MemoryStore::default(), receiver);
         let mut control = std::pin::pin!(driver.run());

@@ -35,6 +35,8 @@ struct Progress {
     sent: u64,
     /// `None` during a full sync.
     acknowledged: Option<u64>,
+    /// Someone is waiting for its offset.
+    is_urgent: bool,
     waker: Option<Waker>,
 }
 
@@ -95,6 +97,23 @@ impl Backlog {
         state.readers.values().map(lag).collect()
     }
 
+    /// Has every replica report its offset without waiting for a heartbeat. Gives the stream's end.
+    pub fn ask_for_acknowledgements(&self) -> u64 {
+        let state = &mut *self.state.lock();
+        for reader in state.readers.values_mut().filter(|it| it.acknowledged < Some(state.end)) {
+            reader.is_urgent = true;
+            reader.waker.take().into_iter().for_each(Waker::wake);
+        }
+        state.end
+    }
+
+    /// How many of the replicas that count have acknowledged `offset`.
+    pub fn replicas_at(&self, offset: u64, counts: impl Fn(BootId) -> bool) -> usize {
+        let state = self.state.lock();
+        let has_it = |it: &&Progress| it.acknowledged >= Some(offset) && counts(it.replica);
+        state.readers.values().filter(has_it).count()
+    }
+
     /// From `offset` if that is still here, which the second value says, and otherwise from now.
     pub fn read_from(
         self: &Arc<Self>,
@@ -111,6 +130,7 @@ impl Backlog {
             replica,
             sent: acknowledged.unwrap_or(state.end),
             acknowledged,
+            is_urgent: false,
             waker: None,
         };
         state.last_reader += 1;
@@ -174,7 +194,7 @@ impl Reader {
     pub fn poll_ready(&self, cx: &mut Context) -> Poll<()> {
         let state = &mut *self.backlog.state.lock();
         match state.readers.get_mut(&self.id) {
-            Some(reader) if reader.sent == state.end => {
+            Some(reader) if reader.sent == state.end && !reader.is_urgent => {
                 reader.waker = Some(cx.waker().clone());
                 Poll::Pending
             }
@@ -196,6 +216,12 @@ impl Reader {
         let has_more = reader.sent < end;
         self.backlog.trim(state);
         Ok(has_more)
+    }
+
+    /// Whether the replica's offset has been asked for since the last call.
+    pub fn take_urgency(&self) -> bool {
+        let mut state = self.backlog.state.lock();
+        state.readers.get_mut(&self.id).is_some_and(|it| std::mem::take(&mut it.is_urgent))
     }
 
     pub fn acknowledge(&self, offset: u64) {

@@ -32,10 +32,6 @@ impl CopyState {
         }
     }
 
-    pub fn source(&self) -> Option<BootId> {
-        self.0.lock().map(|copied| copied.source)
-    }
-
     /// How far the copy has come, if it is a whole one of `source`.
     pub fn whole_offset(&self, source: BootId) -> Option<u64> {
         self.0.lock().filter(|copied| copied.source == source)?.offset

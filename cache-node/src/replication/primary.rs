@@ -108,6 +108,9 @@ impl<W: AsyncWrite + Unpin> Sender<'_, W> {
     async fn follow_changes(&mut self) -> io::Result<()> {
         let mut heartbeat = pin!(sleep_until(self.heartbeat_due.into()));
         loop {
+            if self.reader.take_urgency() {
+                self.heartbeat_due = Instant::now();
+            }
             self.send_stream(self.reader.end()).await?;
             self.output.drain(&mut self.stream).await?;
             if heartbeat.deadline() != self.heartbeat_due.into() {

@@ -23,7 +23,7 @@ impl Pair {
         let replica = cluster.start("replica", replica_args);
         let valve = Valve::before(primary.member.peer);
         primary.member.peer = valve.address;
-        primary.follow(&Cluster::topology(1, &primary, &[&replica]));
+        primary.follow(&Cluster::topology(1, &primary, &[]));
         Self { primary, replica, valve }
     }
 
@@ -35,7 +35,8 @@ impl Pair {
     }
 
     fn join(&self) {
-        self.replica.follow(&self.primary.topology().unwrap());
+        let topology = Cluster::topology(2, &self.primary, &[&self.replica]);
+        [&self.primary, &self.replica].iter().for_each(|node| node.follow(&topology));
     }
 
     fn is_syncing(&self) -> bool {
@@ -175,10 +176,13 @@ fn a_deposed_primary_gives_up_its_own_writes_and_follows_the_new_one() {
     let mut model = Model::new(8, 100);
     model.run(&mut old.client(), 500);
     new.catch_up_with(old);
-    new.take_over_from(old);
+    pair.valve.allow(0);
     assert_eq!(old.client().call("SET stray x"), "+OK");
+    new.take_over_from(old);
+    pair.valve.cut();
+    pair.valve.open();
 
-    let mut topology = Cluster::topology(3, new, &[old]);
+    let mut topology = Cluster::topology(4, new, &[old]);
     topology.shards[0].inherits = Some(old.member.boot);
     [new, old].iter().for_each(|node| node.follow(&topology));
     model.run(&mut old.client(), 500);

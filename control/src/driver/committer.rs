@@ -13,8 +13,8 @@ use super::findings::Findings;
 use crate::planner::{self, Plan, Situation, Violation};
 use crate::tls::Identity;
 use crate::{
-    AdminClient, AdminError, ClusterId, Epoch, Event, Inputs, InvalidTopology, Platform,
-    StoreError, Topology, Version, timing,
+    AdminClient, AdminError, ClusterId, Epoch, Event, FailoverTimeout, Inputs, InvalidTopology,
+    Platform, StoreError, Topology, Version, timing,
 };
 
 /// A topology taken from a node skips this many epochs. A node that did not answer may follow a
@@ -99,7 +99,8 @@ impl<P: Platform> Committer<P> {
             self.reload().await?;
         }
         if let Some((_, address)) = newest.filter(|&(epoch, _)| is_ahead(self, epoch)) {
-            return self.rebuild_from(address).await;
+            let timeout = inputs.borrow().spec.failover_timeout;
+            return self.rebuild_from(address, timeout).await;
         }
 
         let topology = self.topology();
@@ -110,12 +111,16 @@ impl<P: Platform> Committer<P> {
             return self.commit(Plan { topology, events: vec![Event::Rebuilt] }).await;
         }
 
-        let plan = planner::plan(&Situation {
-            cluster: &self.cluster,
-            inputs: &inputs.borrow(),
-            topology: topology.as_deref(),
-            observations: &self.findings.observations_since(self.adopted),
-        })?;
+        let plan = {
+            let inputs = inputs.borrow();
+            self.findings.note_pods(&inputs);
+            planner::plan(&Situation {
+                cluster: &self.cluster,
+                inputs: &inputs,
+                topology: topology.as_deref(),
+                observations: &self.findings.observations_since(self.adopted),
+            })?
+        };
         match plan {
             Some(plan) => self.commit(plan).await,
             None => Ok(()),
@@ -135,8 +140,14 @@ impl<P: Platform> Committer<P> {
         observations.iter().filter_map(|(&at, seen)| Some((seen.status()?.epoch?, at))).max()
     }
 
-    async fn rebuild_from(&mut self, address: SocketAddr) -> Result<(), CommitError> {
-        let fetched = AdminClient::new(self.identity.clone(), address).topology().await;
+    async fn rebuild_from(
+        &mut self,
+        address: SocketAddr,
+        timeout: FailoverTimeout,
+    ) -> Result<(), CommitError> {
+        let mut client = AdminClient::new(self.identity.clone(), address);
+        client.set_timeout(timeout);
+        let fetched = client.topology().await;
         let mut topology = fetched.map_err(|error| CommitError::Fetch(address, error))?;
         topology.validate()?;
         topology.epoch.0 = topology.epoch.0.saturating_add(REBUILD_EPOCH_GAP);

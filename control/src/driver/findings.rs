@@ -6,11 +6,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
 
+use crate::Inputs;
 use crate::admin::NodeStatus;
 use crate::observation::{Observation, Observations};
 
 #[derive(Default)]
-pub(super) struct Findings(Mutex<HashMap<SocketAddr, Option<Finding>>>);
+pub(super) struct Findings(Mutex<HashMap<SocketAddr, Tracked>>);
+
+struct Tracked {
+    pod: Option<String>,
+    finding: Option<Finding>,
+}
 
 enum Finding {
     Answered { status: NodeStatus, asked: Instant, answered: Instant },
@@ -19,8 +25,8 @@ enum Finding {
 
 impl Findings {
     /// Results count only between this and `untrack`, so a cancelled probe leaves none behind.
-    pub fn track(&self, address: SocketAddr) {
-        self.lock().insert(address, None);
+    pub fn track(&self, address: SocketAddr, pod: Option<&str>) {
+        self.lock().insert(address, Tracked { pod: pod.map(String::from), finding: None });
     }
 
     pub fn untrack(&self, address: SocketAddr) {
@@ -28,18 +34,32 @@ impl Findings {
     }
 
     pub fn answered(&self, address: SocketAddr, asked: Instant, status: NodeStatus) {
-        if let Some(finding) = self.lock().get_mut(&address) {
+        if let Some(Tracked { finding, .. }) = self.lock().get_mut(&address) {
             *finding = Some(Finding::Answered { status, asked, answered: Instant::now() });
         }
     }
 
     pub fn unanswered(&self, address: SocketAddr, asked: Instant) {
-        if let Some(finding) = self.lock().get_mut(&address) {
+        if let Some(Tracked { finding, .. }) = self.lock().get_mut(&address) {
             let first_asked = match finding {
                 Some(Finding::Unanswered { first_asked, .. }) => *first_asked,
                 _ => asked,
             };
             *finding = Some(Finding::Unanswered { first_asked, last_failed: Instant::now() });
+        }
+    }
+
+    /// Starts the count of silence again where a pod has gone. `inputs` are those of the next plan.
+    pub fn note_pods(&self, inputs: &Inputs) {
+        for (&address, Tracked { pod, finding }) in self.lock().iter_mut() {
+            let present = inputs.pod_at(address);
+            if pod.as_deref() == present {
+                continue;
+            }
+            *pod = present.map(String::from);
+            if let Some(Finding::Unanswered { first_asked, last_failed }) = finding {
+                (*first_asked, *last_failed) = (Instant::now(), Instant::now());
+            }
         }
     }
 
@@ -60,10 +80,10 @@ impl Findings {
             }
         };
         let findings = self.lock();
-        findings.iter().filter_map(|(&at, found)| Some((at, observe(found.as_ref()?)?))).collect()
+        findings.iter().filter_map(|(&at, it)| Some((at, observe(it.finding.as_ref()?)?))).collect()
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<SocketAddr, Option<Finding>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<SocketAddr, Tracked>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -89,8 +89,13 @@ impl<P: Platform> Driver<P> {
         let (event_sender, events) = mpsc::channel(EVENT_BACKLOG);
         let (commits, committed) = watch::channel(Committed::NotLoaded);
         let findings = Arc::new(Findings::default());
-        let probes =
-            Probes::new(cluster.clone(), identity.clone(), findings.clone(), committed.clone());
+        let probes = Probes::new(
+            cluster.clone(),
+            identity.clone(),
+            findings.clone(),
+            committed.clone(),
+            inputs.clone(),
+        );
         let committer =
             Committer::new(cluster, identity, platform, findings.clone(), commits, event_sender);
         let driver = Self { committer, probes, findings, inputs, committed, view: view_sender };
@@ -108,11 +113,11 @@ impl<P: Platform> Driver<P> {
                 let topology = stored.topology();
 
                 // A deleted pod's process can run on, so members are probed as well as candidates.
-                let members = topology.iter().flat_map(|topology| topology.members());
+                let members = topology.iter().flat_map(|topology| topology.named());
                 let candidates = current.candidates.iter().map(|candidate| candidate.admin);
                 let targets: HashSet<_> =
                     members.map(|member| member.admin).chain(candidates).collect();
-                probes.aim_at(&targets);
+                probes.aim_at(&targets, &current);
 
                 let observations = findings.observations();
                 let informed = view.borrow().informed

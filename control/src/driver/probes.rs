@@ -14,7 +14,7 @@ use super::complaint::Complaint;
 use super::findings::Findings;
 use crate::admin::NodeStatus;
 use crate::tls::Identity;
-use crate::{AdminClient, AdminError, ClusterId, timing};
+use crate::{AdminClient, AdminError, ClusterId, Inputs};
 
 pub(super) struct Probes {
     identity: Identity,
@@ -28,6 +28,7 @@ struct Shared {
     cluster: ClusterId,
     findings: Arc<Findings>,
     committed: watch::Receiver<Committed>,
+    inputs: watch::Receiver<Inputs>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,13 +47,14 @@ impl Probes {
         identity: Identity,
         findings: Arc<Findings>,
         committed: watch::Receiver<Committed>,
+        inputs: watch::Receiver<Inputs>,
     ) -> Self {
-        let shared = Shared { cluster, findings, committed };
+        let shared = Shared { cluster, findings, committed, inputs };
         Self { identity, shared, tasks: JoinSet::new(), running: HashMap::new() }
     }
 
     /// Probes these addresses from now on, and no others.
-    pub fn aim_at(&mut self, targets: &HashSet<SocketAddr>) {
+    pub fn aim_at(&mut self, targets: &HashSet<SocketAddr>, inputs: &Inputs) {
         for (address, task) in self.running.extract_if(|address, _| !targets.contains(address)) {
             task.abort();
             self.shared.findings.untrack(address);
@@ -60,7 +62,7 @@ impl Probes {
         while self.tasks.try_join_next().is_some() {}
         for &address in targets {
             self.running.entry(address).or_insert_with(|| {
-                self.shared.findings.track(address);
+                self.shared.findings.track(address, inputs.pod_at(address));
                 let client = AdminClient::new(self.identity.clone(), address);
                 let probe = Probe { address, client, shared: self.shared.clone() };
                 self.tasks.spawn(probe.run().instrument(tracing::warn_span!("probe", %address)))
@@ -79,7 +81,9 @@ impl Probe {
     async fn run(mut self) {
         let mut complaint = Complaint::default();
         loop {
-            let next = Instant::now() + timing::PROBE_INTERVAL;
+            let timeout = self.shared.inputs.borrow().spec.failover_timeout;
+            self.client.set_timeout(timeout);
+            let next = Instant::now() + timeout.interval();
             complaint.update(self.visit().await.err());
             // A new topology cuts the wait short.
             if let Ok(Err(_)) = tokio::time::timeout_at(next, self.shared.committed.changed()).await
@@ -106,7 +110,7 @@ impl Probe {
             match self.client.push(document).await {
                 Ok(status) => self.shared.findings.answered(self.address, asked, status),
                 Err(error) => {
-                    if matches!(error, AdminError::Timeout) {
+                    if matches!(error, AdminError::Timeout(_)) {
                         self.shared.findings.unanswered(self.address, asked);
                     }
                     return Err(ProbeError::Push(error));

@@ -1,9 +1,9 @@
 //! What no plan may do. These read the observations directly, and share no logic with the planner.
 
 use super::Situation;
-use crate::admin::Holding;
+use crate::admin::{Holding, NodeStatus};
 use crate::observation::Observation;
-use crate::{BootId, InvalidTopology, Member, Shard, ShardId, Topology};
+use crate::{BootId, InvalidTopology, Member, Phase, Shard, ShardId, Standing, Topology};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Violation {
@@ -19,6 +19,12 @@ pub enum Violation {
     NotWhole(String),
     #[error("shard {0} starts empty while a copy of its keys may be left")]
     WipesCopy(ShardId),
+    #[error("{0} becomes a guard before its primary is known to need its lease")]
+    NotNeeded(String),
+    #[error("{0} is promoted, but is no guard")]
+    NotAGuard(String),
+    #[error("shard {0} gets a new primary while the old one may be serving")]
+    Unfenced(ShardId),
 }
 
 pub(super) fn check(situation: &Situation, next: &Topology) -> Result<(), Violation> {
@@ -34,6 +40,8 @@ pub(super) fn check(situation: &Situation, next: &Topology) -> Result<(), Violat
         let before = situation.topology.map(|topology| &topology.shards[id.index()]);
         check_new_roles(situation, id, before, shard)?;
         if let Some(before) = before {
+            check_new_guards(situation, before, shard)?;
+            check_succession(situation, id, before, shard)?;
             check_lost_roles(situation, id, before, shard)?;
         }
     }
@@ -54,16 +62,48 @@ fn check_new_roles(
         let eligible = has_pod(situation, id, member) && holding(situation, member).is_some();
         require(eligible, || Violation::Ineligible(member.name.clone()))?;
     }
+    Ok(())
+}
 
-    let newly_in_sync = after.replicas.iter().filter(|replica| {
-        replica.in_sync && !(same_primary && former(replica.member.boot).is_some_and(|r| r.in_sync))
-    });
-    let heir = after.inherits.filter(|_| !same_primary).map(|source| (&after.primary, source));
-    for (member, source) in newly_in_sync.map(|r| (&r.member, after.primary.boot)).chain(heir) {
-        let whole = copy_source(situation, member) == Some(source);
-        require(whole, || Violation::NotWhole(member.name.clone()))?;
+fn check_new_guards(situation: &Situation, before: &Shard, after: &Shard) -> Result<(), Violation> {
+    let stored = situation.topology.map(|topology| topology.epoch);
+    let primary_knows = before.since == after.since
+        && status(situation, &after.primary).is_some_and(|primary| primary.epoch == stored);
+    for (member, standing) in after.grantors() {
+        let was = standing_in(before, member);
+        if standing == Standing::Guard && was != Standing::Guard {
+            let is_needed = was != Standing::Asked && primary_knows;
+            require(is_needed, || Violation::NotNeeded(member.name.clone()))?;
+            let is_replica = after.members().any(|it| it.boot == member.boot);
+            let whole = copy_source(situation, member) == Some(after.primary.boot);
+            require(whole || !is_replica, || Violation::NotWhole(member.name.clone()))?;
+        }
     }
     Ok(())
+}
+
+fn check_succession(
+    situation: &Situation,
+    id: ShardId,
+    before: &Shard,
+    after: &Shard,
+) -> Result<(), Violation> {
+    let heir = &after.primary;
+    if before.since == after.since && before.primary.boot == heir.boot {
+        return Ok(());
+    }
+    if after.inherits.is_none() {
+        let is_empty = matches!(before.phase, Phase::Vacant | Phase::Lent);
+        require(is_empty, || Violation::WipesCopy(id))?;
+        let waits = before.phase == Phase::Vacant || after.phase == Phase::Returning;
+        return require(waits, || Violation::Unfenced(id));
+    }
+    let was_guard = standing_in(before, heir) == Standing::Guard;
+    require(was_guard, || Violation::NotAGuard(heir.name.clone()))?;
+    let whole = copy_source(situation, heir) == after.inherits;
+    require(whole, || Violation::NotWhole(heir.name.clone()))?;
+    let all_gone = before.phase == Phase::Serving && is_known_gone(situation, before.primary.boot);
+    require(all_gone || after.phase == Phase::TakingOver, || Violation::Unfenced(id))
 }
 
 fn check_lost_roles(
@@ -72,26 +112,35 @@ fn check_lost_roles(
     before: &Shard,
     after: &Shard,
 ) -> Result<(), Violation> {
-    let deposed = before.primary.boot != after.primary.boot;
-    let removed = before.members().filter(|old| after.members().all(|new| new.boot != old.boot));
+    let is_lost = before.phase.has_primary() && !after.phase.has_primary();
+    let deposed = is_lost || before.phase.has_primary() && before.since != after.since;
+    let replicas = before.replicas.iter().map(|replica| &replica.member);
+    let removed = replicas.filter(|old| after.members().all(|new| new.boot != old.boot));
     for member in removed.chain(deposed.then_some(&before.primary)) {
-        let answers = holding(situation, member).is_some();
-        require(!answers, || Violation::StillAnswering(member.name.clone()))?;
+        let is_out = holding(situation, member).is_none() || is_known_gone(situation, member.boot);
+        require(is_out, || Violation::StillAnswering(member.name.clone()))?;
     }
 
-    if deposed && after.inherits.is_none() {
-        let may_return = |member: &Member| {
-            let answer = situation.observations.get(&member.admin).and_then(Observation::status);
-            answer.is_none() && has_pod(situation, id, member)
-        };
-        let in_sync = before.replicas.iter().filter(|replica| replica.in_sync);
-        let unreachable_copy = in_sync.map(|r| &r.member).chain([&before.primary]).any(may_return);
-        let reachable_copy = before
-            .members()
-            .any(|member| copy_source(situation, member) == Some(before.primary.boot));
-        require(!unreachable_copy && !reachable_copy, || Violation::WipesCopy(id))?;
-    }
-    Ok(())
+    let may_hold_copy = |member: &Member| {
+        let answer = situation.observations.get(&member.admin).and_then(Observation::status);
+        let may_return = answer.is_none() && has_pod(situation, id, member);
+        (may_return || copy_source(situation, member).is_some())
+            && !is_known_gone(situation, member.boot)
+    };
+    let mut guards = before.replicas.iter().filter(|replica| replica.in_sync());
+    let wipes = is_lost && guards.any(|guard| may_hold_copy(&guard.member));
+    require(!wipes, || Violation::WipesCopy(id))
+}
+
+fn standing_in(shard: &Shard, member: &Member) -> Standing {
+    let found = shard.grantors().find(|(grantor, _)| grantor.boot == member.boot);
+    found.map_or(Standing::Asked, |(_, standing)| standing)
+}
+
+fn is_known_gone(situation: &Situation, boot: BootId) -> bool {
+    let mut statuses = situation.observations.values().filter_map(Observation::status);
+    situation.inputs.exited.contains(&boot)
+        || statuses.any(|it| it.stands_for(boot) && (it.boot != boot || it.leases.released))
 }
 
 fn has_pod(situation: &Situation, shard: ShardId, member: &Member) -> bool {
@@ -100,9 +149,13 @@ fn has_pod(situation: &Situation, shard: ShardId, member: &Member) -> bool {
     })
 }
 
+fn status<'a>(situation: &'a Situation, member: &Member) -> Option<&'a NodeStatus> {
+    let status = situation.observations.get(&member.admin)?.status();
+    status.filter(|status| status.boot == member.boot)
+}
+
 fn holding(situation: &Situation, member: &Member) -> Option<Holding> {
-    let status = situation.observations.get(&member.admin)?.status()?;
-    (status.boot == member.boot).then_some(status.holding)
+    status(situation, member).map(|status| status.holding)
 }
 
 fn copy_source(situation: &Situation, member: &Member) -> Option<BootId> {

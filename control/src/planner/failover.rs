@@ -1,4 +1,4 @@
-//! When a primary is replaced, and by whom.
+//! When a primary is deposed, and which guard takes over.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -6,21 +6,15 @@ use std::time::Duration;
 use super::Situation;
 use super::situation::Health;
 use crate::admin::Holding;
-use crate::{BootId, Event, Evidence, Replica, Shard, ShardId, timing};
+use crate::{BootId, Event, Evidence, Phase, Replica, Shard, ShardId, Standing};
 
-/// A whole copy of a shard's keys, on a replica that answers.
-struct WholeCopy<'a> {
-    replica: &'a Replica,
+/// A whole copy of a shard's keys, on a guard that answers.
+struct WholeCopy {
+    /// Among the shard's replicas.
+    index: usize,
     source: BootId,
     offset: u64,
-    unheard: Duration,
-    connected: bool,
-}
-
-struct Succession {
-    heir: BootId,
-    inherits: Option<BootId>,
-    evidence: Evidence,
+    is_receiving: bool,
 }
 
 pub(super) fn replace_primary(
@@ -28,97 +22,111 @@ pub(super) fn replace_primary(
     id: ShardId,
     shard: &mut Shard,
 ) -> Option<Event> {
-    let Succession { heir, inherits, evidence } = succession(situation, shard)?;
-    let index = shard.replicas.iter().position(|replica| replica.member.boot == heir)?;
-    let deposed = std::mem::replace(&mut shard.primary, shard.replicas.remove(index).member);
-    shard.inherits = inherits;
-    for replica in &mut shard.replicas {
-        replica.in_sync = false;
-    }
-    let (from, to) = (deposed.name, shard.primary.name.clone());
-    Some(match inherits {
-        Some(_) => Event::Promoted { shard: id, from, to, evidence },
-        None => Event::StartedEmpty { shard: id, from, to, evidence },
-    })
-}
-
-fn succession(situation: &Situation, shard: &Shard) -> Option<Succession> {
-    let health = |replica: &Replica| situation.health(&replica.member);
-    let copies: Vec<_> =
-        shard.replicas.iter().filter_map(|r| whole_copy(shard, r, health(r))).collect();
-    let evidence = failure(situation, shard, &copies)?;
+    let evidence = failure(situation, shard)?;
     // Such a replica may be about to report that it hears the primary, or is furthest ahead.
-    if shard.replicas.iter().any(|replica| health(replica) == Health::Unsure) {
+    if shard.replicas.iter().any(|replica| situation.health(&replica.member) == Health::Unsure) {
         return None;
     }
-
-    let heirs = || copies.iter().filter(|copy| situation.is_staying(&copy.replica.member));
-    if !heirs().any(|copy| copy.replica.in_sync) {
-        // Anything less than an in-sync copy takes over only when no better one can come back.
-        let primary_may_return = matches!(evidence, Evidence::Silent { .. });
-        if primary_may_return || shard.replicas.iter().any(|replica| replica.in_sync) {
-            return None;
-        }
+    if shard.replicas.iter().any(Replica::in_sync) {
+        promote(situation, id, shard, evidence)
+    } else {
+        give_up(situation, id, shard, evidence)
     }
-    if copies.is_empty() {
-        return Some(Succession {
-            heir: fresh_process(situation, shard)?,
-            inherits: None,
-            evidence,
-        });
-    }
-    let best = heirs().min_by_key(|copy| {
-        Reverse((copy.source == shard.primary.boot, copy.offset, copy.replica.in_sync))
-    })?;
-    Some(Succession { heir: best.replica.member.boot, inherits: Some(best.source), evidence })
-}
-
-/// A copy of the primary before this one counts too: this one may have died before any resync.
-fn whole_copy<'a>(shard: &Shard, replica: &'a Replica, health: Health) -> Option<WholeCopy<'a>> {
-    let Health::Answering(Holding::Whole { source, offset, silent_ms, connected }) = health else {
-        return None;
-    };
-    let unheard = Duration::from_millis(silent_ms);
-    (source == shard.primary.boot || Some(source) == shard.inherits).then_some(WholeCopy {
-        replica,
-        source,
-        offset,
-        unheard,
-        connected,
-    })
 }
 
 /// Why the primary has failed, if it has.
-fn failure(situation: &Situation, shard: &Shard, copies: &[WholeCopy]) -> Option<Evidence> {
+fn failure(situation: &Situation, shard: &Shard) -> Option<Evidence> {
+    // Those that grant to it must agree, or it may be the prober that is cut off.
+    let unheard = || {
+        let grantors = shard.grantors().filter_map(|(member, _)| situation.grantor_for(member));
+        let reports = grantors.flat_map(|status| &status.leases.unheard_ms);
+        let of_primary = reports.filter(|(primary, _)| *primary == shard.primary.boot);
+        of_primary.map(|&(_, millis)| Duration::from_millis(millis)).min()
+    };
+    let has_lapsed = |unheard: &Duration| *unheard >= situation.timeout().lease();
     match situation.health(&shard.primary) {
         Health::Answering(_) | Health::Unsure => None,
-        // The replicas must agree, or it may be the prober that is cut off.
         Health::Silent(unanswered) => {
-            let unheard = copies.iter().map(|copy| copy.unheard).min()?;
-            (unheard >= timing::FAILURE).then_some(Evidence::Silent { unanswered, unheard })
+            unheard().filter(has_lapsed).map(|unheard| Evidence::Silent { unanswered, unheard })
         }
-        // The last of its stream may still be on its way.
         Health::Gone(evidence) => {
-            let receiving = |copy: &WholeCopy| copy.connected && copy.unheard < timing::FAILURE;
-            (!copies.iter().any(receiving)).then_some(evidence)
+            (evidence.is_proof() || unheard().as_ref().is_none_or(has_lapsed)).then_some(evidence)
         }
     }
 }
 
-/// A replica that can start the shard again with no keys, on a machine with few primaries.
-fn fresh_process(situation: &Situation, shard: &Shard) -> Option<BootId> {
-    let shards = situation.topology.map_or(&[][..], |topology| &topology.shards);
-    let members = shard.replicas.iter().map(|replica| &replica.member);
-    members
-        .filter(|member| situation.is_staying(member))
-        // A deposed primary must first learn that it is one, or it would keep its old values.
-        .filter(|member| match situation.health(member) {
-            Health::Answering(holding) => !matches!(holding, Holding::Original { .. }),
-            _ => false,
-        })
-        .min_by_key(|member| {
-            let others = shards.iter().filter(|other| other.primary.boot != shard.primary.boot);
-            (situation.neighbours(member, others.map(|other| &other.primary)), &member.name)
-        })
-        .map(|member| member.boot)
+fn promote(
+    situation: &Situation,
+    id: ShardId,
+    shard: &mut Shard,
+    evidence: Evidence,
+) -> Option<Event> {
+    let copies: Vec<_> =
+        (0..shard.replicas.len()).filter_map(|at| whole_copy(situation, shard, at)).collect();
+    // The last of its stream may still be on its way.
+    if evidence.is_proof() && copies.iter().any(|copy| copy.is_receiving) {
+        return None;
+    }
+    let heirs = copies.iter().filter(|it| situation.is_staying(&shard.replicas[it.index].member));
+    let best =
+        heirs.min_by_key(|copy| Reverse((copy.source == shard.primary.boot, copy.offset)))?;
+
+    // The other guards stay guards, so that one of them can step in if the heir fails at once.
+    for (index, replica) in shard.replicas.iter_mut().enumerate() {
+        if copies.iter().all(|copy| copy.index != index) {
+            replica.standing = Standing::Asked;
+        }
+    }
+    let deposed = std::mem::replace(&mut shard.primary, shard.replicas.remove(best.index).member);
+    (shard.since, shard.inherits) = (situation.next_epoch(), Some(best.source));
+    shard.neighbour = None;
+    // Proof leaves the phase as it is: it says nothing of a primary before the one that is gone.
+    if !evidence.is_proof() {
+        shard.phase = Phase::TakingOver;
+    }
+    Some(Event::Promoted {
+        shard: id,
+        from: deposed.name,
+        to: shard.primary.name.clone(),
+        evidence,
+    })
+}
+
+fn whole_copy(situation: &Situation, shard: &Shard, index: usize) -> Option<WholeCopy> {
+    let guard = Some(&shard.replicas[index]).filter(|replica| replica.in_sync())?;
+    let Holding::Whole { source, offset, silent_ms, connected } =
+        situation.answer_of(&guard.member)?.holding
+    else {
+        return None;
+    };
+    // A primary that has released keeps its links open, and says where its stream ends.
+    let end = situation.grantor_for(&shard.primary).map(|status| status.holding);
+    let is_receiving = connected
+        && Duration::from_millis(silent_ms) < situation.timeout().silence()
+        && end != Some(Holding::Original { offset });
+    Some(WholeCopy { index, source, offset, is_receiving })
+}
+
+/// No guard has a copy, so the keys are lost. See [`vacancy`](super::vacancy) for what follows.
+fn give_up(
+    situation: &Situation,
+    id: ShardId,
+    shard: &mut Shard,
+    evidence: Evidence,
+) -> Option<Event> {
+    // A primary that never took over is itself what keeps the one before it from serving.
+    if shard.phase == Phase::TakingOver && !situation.has_withdrawn_grants(&shard.primary) {
+        return None;
+    }
+    if let Evidence::Silent { unheard, .. } = evidence {
+        let is_guarded = shard.neighbour.as_ref().is_some_and(|it| it.standing == Standing::Guard);
+        if !is_guarded || unheard < situation.timeout().patience() {
+            return None;
+        }
+        shard.phase = Phase::Fencing;
+    } else {
+        (shard.phase, shard.neighbour) = (Phase::Vacant, None);
+    }
+    shard.replicas.iter_mut().for_each(|replica| replica.standing = Standing::Asked);
+    Some(Event::Lost { shard: id, name: shard.primary.name.clone(), evidence })
 }

@@ -2,7 +2,7 @@
 
 use super::{Plan, Situation};
 use crate::observation::Observation;
-use crate::{Epoch, Event, Member, Replica, Ring, Shard, ShardId, Slot, Topology, timing};
+use crate::{Epoch, Event, Member, Ring, Shard, ShardId, Slot, Topology};
 
 /// Forms the cluster once every shard has a node that answers.
 pub(super) fn form(situation: &Situation) -> Option<Plan> {
@@ -11,7 +11,7 @@ pub(super) fn form(situation: &Situation) -> Option<Plan> {
     let undecided = situation.inputs.candidates.iter().any(|candidate| {
         match situation.observations.get(&candidate.admin) {
             Some(Observation::Answered { .. }) => false,
-            Some(Observation::Unanswered(time)) => *time < timing::FAILURE,
+            Some(Observation::Unanswered(time)) => *time < situation.timeout().silence(),
             None => true,
         }
     });
@@ -28,15 +28,12 @@ pub(super) fn form(situation: &Situation) -> Option<Plan> {
     let mut members = (0..count).map(answering).collect::<Option<Vec<_>>>()?;
     put_primaries_first(situation, &mut members);
 
-    let shards = members.into_iter().map(|mut members| Shard {
-        primary: members.remove(0),
-        inherits: None,
-        replicas: members.into_iter().map(|member| Replica { member, in_sync: false }).collect(),
-    });
+    let shards = members.into_iter().map(|mut members| Shard::new(members.remove(0), members));
     let topology = Topology {
         format: Topology::FORMAT,
         cluster: situation.cluster.clone(),
         epoch: Epoch(1),
+        failover_timeout: situation.timeout(),
         ring: Ring::balanced(count),
         shards: shards.collect(),
     };

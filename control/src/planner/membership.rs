@@ -1,11 +1,8 @@
-//! Which replicas a shard has, and which of them are in sync.
-
-use std::time::Duration;
+//! Which replicas a shard has.
 
 use super::Situation;
 use super::situation::Health;
-use crate::admin::Holding;
-use crate::{Event, Member, Replica, Shard, ShardId, Topology, timing};
+use crate::{Event, Evidence, Replica, Shard, ShardId, Topology};
 
 pub(super) fn update(
     situation: &Situation,
@@ -13,26 +10,17 @@ pub(super) fn update(
     shard: &mut Shard,
     events: &mut Vec<Event>,
 ) {
-    let Shard { primary, replicas, .. } = shard;
-    replicas.retain_mut(|replica| {
-        let name = || replica.member.name.clone();
-        match situation.health(&replica.member) {
-            Health::Gone(evidence) => {
-                events.push(Event::Left { shard: id, name: name(), evidence });
-                return false;
+    shard.replicas.retain(|Replica { member, .. }| {
+        let evidence = match situation.health(member) {
+            Health::Gone(evidence) => evidence,
+            // Removing a replica needs no proof, and this one could never be promoted.
+            Health::Silent(unanswered) if !situation.is_staying(member) => {
+                Evidence::Departed { unanswered }
             }
-            Health::Answering(holding) => {
-                let in_sync = is_in_sync(situation, primary, replica, holding);
-                match (replica.in_sync, in_sync) {
-                    (false, true) => events.push(Event::InSync { shard: id, name: name() }),
-                    (true, false) => events.push(Event::OutOfSync { shard: id, name: name() }),
-                    _ => {}
-                }
-                replica.in_sync = in_sync;
-            }
-            Health::Unsure | Health::Silent(_) => {}
-        }
-        true
+            _ => return true,
+        };
+        events.push(Event::Left { shard: id, name: member.name.clone(), evidence });
+        false
     });
 
     for process in situation.staying_in(id).filter_map(|pod| situation.process_at(pod)) {
@@ -44,25 +32,7 @@ pub(super) fn update(
             *member = process;
         } else if !anywhere.any(|member| member.boot == process.boot) {
             events.push(Event::Joined { shard: id, name: process.name.clone() });
-            shard.replicas.push(Replica { member: process, in_sync: false });
+            shard.replicas.push(Replica::new(process));
         }
-    }
-}
-
-fn is_in_sync(
-    situation: &Situation,
-    primary: &Member,
-    replica: &Replica,
-    holding: Holding,
-) -> bool {
-    let Holding::Whole { source, silent_ms, .. } = holding else { return false };
-    let unheard = Duration::from_millis(silent_ms);
-    if source != primary.boot {
-        false
-    } else if replica.in_sync {
-        // A copy falls behind only if the primary goes on without it.
-        unheard < timing::OUT_OF_SYNC || !matches!(situation.health(primary), Health::Answering(_))
-    } else {
-        unheard < timing::FAILURE
     }
 }

@@ -5,15 +5,17 @@
 mod check;
 mod failover;
 mod formation;
+mod guards;
 mod membership;
 mod situation;
 #[cfg(test)]
 mod tests;
+mod vacancy;
 
 pub use check::Violation;
 pub use situation::Situation;
 
-use crate::{Epoch, Event, Topology};
+use crate::{Event, Topology};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -39,16 +41,24 @@ pub fn plan(situation: &Situation) -> Result<Option<Plan>, Violation> {
 
 fn revise(situation: &Situation, topology: &Topology) -> Option<Plan> {
     let mut events = Vec::new();
-    let mut shards = Vec::with_capacity(topology.shards.len());
-    for (id, shard) in topology.shards_by_id() {
-        let mut shard = shard.clone();
-        membership::update(situation, id, &mut shard, &mut events);
-        events.extend(failover::replace_primary(situation, id, &mut shard));
-        shards.push(shard);
+    let mut shards = topology.shards.clone();
+    for (id, stored) in topology.shards_by_id() {
+        let shard = &mut shards[id.index()];
+        membership::update(situation, id, shard, &mut events);
+        if stored.phase.has_primary() {
+            guards::update(situation, topology, id, shard, &mut events);
+            events.extend(failover::replace_primary(situation, id, shard));
+        } else {
+            events.extend(vacancy::advance(situation, topology, id, &mut shards));
+        }
     }
-    if shards == topology.shards {
+    let failover_timeout = situation.inputs.spec.failover_timeout;
+    if shards == topology.shards && failover_timeout == topology.failover_timeout {
         return None;
     }
-    let epoch = Epoch(topology.epoch.0.saturating_add(1));
-    Some(Plan { topology: Topology { epoch, shards, ..topology.clone() }, events })
+    let epoch = situation.next_epoch();
+    Some(Plan {
+        topology: Topology { epoch, failover_timeout, shards, ..topology.clone() },
+        events,
+    })
 }

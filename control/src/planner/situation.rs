@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::admin::{Holding, NodeStatus};
+use crate::admin::NodeStatus;
 use crate::observation::{Observation, Observations};
-use crate::{Candidate, ClusterId, Evidence, Inputs, Member, ShardId, Topology, timing};
+use crate::{Candidate, ClusterId, Epoch, Evidence, FailoverTimeout, Inputs};
+use crate::{Member, ShardId, Topology};
 
 pub struct Situation<'a> {
     pub cluster: &'a ClusterId,
@@ -15,44 +16,113 @@ pub struct Situation<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Health {
-    Answering(Holding),
-    /// It will be known within [`timing::FAILURE`].
+pub(super) enum Health<'a> {
+    Answering(&'a NodeStatus),
+    /// It will be known within [`FailoverTimeout::silence`].
     Unsure,
-    /// It does not answer, but its pod is there, so it may come back with its keys.
+    /// It does not answer, but may be running, and may come back with its keys.
     Silent(Duration),
     Gone(Evidence),
 }
 
 impl Situation<'_> {
+    /// The one that the nodes go by.
+    pub(super) fn timeout(&self) -> FailoverTimeout {
+        self.topology.map_or(self.inputs.spec.failover_timeout, |stored| stored.failover_timeout)
+    }
+
+    /// Of the topology that is being planned.
+    pub(super) fn next_epoch(&self) -> Epoch {
+        Epoch(self.topology.map_or(0, |stored| stored.epoch.0).saturating_add(1))
+    }
+
     /// A node follows a later topology than the one given, so any plan would be out of date.
     pub(super) fn a_node_is_ahead(&self) -> bool {
         let epoch = self.topology.map(|topology| topology.epoch);
         self.observations.values().filter_map(Observation::status).any(|node| node.epoch > epoch)
     }
 
-    pub(super) fn health(&self, member: &Member) -> Health {
-        match self.observations.get(&member.admin) {
-            Some(Observation::Answered { status, .. }) if status.boot != member.boot => {
-                Health::Gone(Evidence::Succeeded)
+    /// The node has acted on the stored topology.
+    pub(super) fn is_current(&self, status: &NodeStatus) -> bool {
+        status.epoch == self.topology.map(|topology| topology.epoch)
+    }
+
+    pub(super) fn health(&self, member: &Member) -> Health<'_> {
+        let seen = self.observations.get(&member.admin);
+        match seen.and_then(Observation::status).filter(|status| status.boot == member.boot) {
+            Some(status) if status.leases.released => return Health::Gone(Evidence::Released),
+            Some(status) if seen.is_some_and(|seen| self.is_fresh(seen)) => {
+                return Health::Answering(status);
             }
-            Some(Observation::Answered { status, age }) if *age <= timing::ANSWER_LIFETIME => {
-                Health::Answering(status.holding)
-            }
-            Some(Observation::Answered { .. }) | None => Health::Unsure,
-            // Only now does a successor count: a deleted pod's process can run on beside it.
-            Some(&Observation::Unanswered(unanswered)) => {
-                match self.candidate(&member.name).and_then(|pod| self.process_at(pod)) {
-                    Some(process) if process.boot != member.boot => {
-                        Health::Gone(Evidence::Succeeded)
-                    }
-                    Some(_moved) => Health::Unsure,
-                    None if unanswered < timing::FAILURE => Health::Unsure,
-                    None if self.is_staying(member) => Health::Silent(unanswered),
-                    None => Health::Gone(Evidence::Departed { unanswered }),
-                }
-            }
+            _ => {}
         }
+        let mut statuses = self.observations.values().filter_map(Observation::status);
+        if statuses.any(|status| status.leases.predecessors.contains(&member.boot)) {
+            return Health::Gone(Evidence::Succeeded);
+        }
+        if self.inputs.exited.contains(&member.boot) {
+            return Health::Gone(Evidence::Exited);
+        }
+        match self.unanswered(member) {
+            Some(unanswered) if self.is_abandoned(member) => {
+                Health::Gone(Evidence::Abandoned { unanswered })
+            }
+            Some(unanswered) if unanswered >= self.timeout().silence() => {
+                Health::Silent(unanswered)
+            }
+            _ => Health::Unsure,
+        }
+    }
+
+    pub(super) fn answer_of(&self, member: &Member) -> Option<&NodeStatus> {
+        match self.health(member) {
+            Health::Answering(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// For how long the process is known not to have answered.
+    pub(super) fn unanswered(&self, member: &Member) -> Option<Duration> {
+        let unanswered = match self.observations.get(&member.admin)? {
+            Observation::Unanswered(time) => *time,
+            Observation::Answered { status, .. } if status.boot == member.boot => return None,
+            Observation::Answered { status, .. } => Duration::from_millis(status.leases.uptime_ms),
+        };
+        let in_its_pod = self.candidate(&member.name).and_then(|pod| self.process_at(pod));
+        // If it answers there, it has only moved to another address.
+        in_its_pod.is_none_or(|process| process.boot != member.boot).then_some(unanswered)
+    }
+
+    /// Its pod is no more, and it has long been silent. That proves nothing, but no proof can come.
+    fn is_abandoned(&self, member: &Member) -> bool {
+        let pod = self.candidate(&member.name).filter(|pod| pod.admin == member.admin);
+        let has_pod = pod.is_some_and(|pod| {
+            let answer = self.observations.get(&pod.admin).and_then(Observation::status);
+            answer.is_none_or(|status| status.name != member.name || status.stands_for(member.boot))
+        });
+        !has_pod && self.unanswered(member) >= Some(self.timeout().patience())
+    }
+
+    /// The answer of the process, or of the successor that grants in its place.
+    pub(super) fn grantor_for(&self, member: &Member) -> Option<&NodeStatus> {
+        let pod = self.candidate(&member.name).map(|pod| pod.admin);
+        let seen =
+            [member.admin].into_iter().chain(pod).filter_map(|at| self.observations.get(&at));
+        let mut answers = seen.filter(|seen| self.is_fresh(seen)).filter_map(Observation::status);
+        answers.find(|status| status.stands_for(member.boot))
+    }
+
+    /// No primary that the stored topology has deposed holds a lease from it, or ever will.
+    pub(super) fn has_withdrawn_grants(&self, guard: &Member) -> bool {
+        match self.grantor_for(guard) {
+            Some(status) => self.is_current(status) && !status.leases.owes,
+            // Its exit is not enough, since a successor may be granting out of our sight.
+            None => self.is_abandoned(guard),
+        }
+    }
+
+    fn is_fresh(&self, seen: &Observation) -> bool {
+        matches!(seen, Observation::Answered { age, .. } if *age <= self.timeout().answer_lifetime())
     }
 
     /// Its pod is neither terminating, deleted nor replaced.
@@ -71,12 +141,11 @@ impl Situation<'_> {
 
     /// The process that is answering for a candidate.
     pub(super) fn process_at(&self, candidate: &Candidate) -> Option<Member> {
-        let Observation::Answered { status, age } = self.observations.get(&candidate.admin)? else {
-            return None;
-        };
-        let NodeStatus { name, boot, .. } = status;
+        let seen = self.observations.get(&candidate.admin).filter(|seen| self.is_fresh(seen))?;
+        let NodeStatus { name, boot, leases, .. } = seen.status()?;
+        let has_ended = leases.released || self.inputs.exited.contains(boot);
         // Addresses are reused, so the list of candidates can be wrong about who is there.
-        (*name == candidate.name && *age <= timing::ANSWER_LIFETIME).then(|| Member {
+        (*name == candidate.name && !has_ended).then(|| Member {
             name: name.clone(),
             boot: *boot,
             admin: candidate.admin,

@@ -8,8 +8,8 @@ use std::time::Duration;
 use node::FakeNode;
 use ringcache_control::tls::{Authority, Identity};
 use ringcache_control::{
-    Candidate, ClientAddress, ClusterId, Driver, Event, Evidence, Inputs, Outputs, Role, ShardId,
-    Spec, View,
+    Candidate, ClientAddress, ClusterId, Driver, Event, Evidence, FailoverTimeout, Inputs, Outputs,
+    Phase, Role, ShardId, Spec, View,
 };
 use store::{FakeStore, Fault};
 use tokio::sync::watch;
@@ -55,8 +55,8 @@ impl Cluster {
             started.push(start_node(&authority, cluster_id(), index).await);
         }
         let (nodes, candidates) = started.into_iter().unzip();
-        let inputs =
-            watch::Sender::new(Inputs { spec: Spec { shards: 2, replicas: 1 }, candidates });
+        let spec = Spec { shards: 2, replicas: 1, failover_timeout: Default::default() };
+        let inputs = watch::Sender::new(Inputs { spec, candidates, exited: Vec::new() });
         let cluster = Self { authority, nodes, store: FakeStore::default(), inputs };
         let mut control = cluster.start_loop();
         control.sees(|view| view.complete).await;
@@ -167,6 +167,18 @@ async fn a_deleted_pods_process_stays_primary_until_it_ends() {
     successor.state().lose_primary();
     cluster.nodes.remove(0);
     control.sees_node_1_take_over().await;
+}
+
+#[tokio::test]
+async fn silence_from_before_a_pod_was_deleted_does_not_count_towards_giving_it_up() {
+    let (cluster, mut control) = Cluster::formed().await;
+    cluster.nodes[..2].iter().for_each(|node| node.state().frozen = true);
+    cluster.probed(2, 60).await;
+    let deleted = std::time::Instant::now();
+    cluster.inputs.send_modify(|inputs| _ = inputs.candidates.drain(..2));
+    until(|| cluster.store.topology().unwrap().shards[0].phase == Phase::Vacant).await;
+    assert!(deleted.elapsed() >= FailoverTimeout::default().patience());
+    control.sees(|view| !view.shards[0].serving).await;
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
-use ringcache_control::admin::{Holding, NodeStatus, STATUS_PATH};
+use ringcache_control::admin::{Grantor, Holding, NodeStatus, STATUS_PATH};
 use ringcache_control::tls::Identity;
 use ringcache_control::{BootId, ClusterId, Topology};
 use tokio::net::TcpListener;
@@ -40,7 +40,14 @@ impl FakeNode {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let (boot, holding) = (BootId::random(), Holding::Nothing);
-        let status = NodeStatus { cluster, name: name.into(), boot, epoch: None, holding };
+        let status = NodeStatus {
+            cluster,
+            name: name.into(),
+            boot,
+            epoch: None,
+            holding,
+            leases: Default::default(),
+        };
         let state =
             State { status, topology: None, frozen: false, connections: 0, probes: 0, pushes: 0 };
         let state = Arc::new(Mutex::new(state));
@@ -59,13 +66,15 @@ impl State {
     pub fn restart(&mut self) {
         ENDED.lock().unwrap().push(self.status.boot);
         self.topology = None;
+        self.status.leases.predecessors.push(self.status.boot);
         self.status.boot = BootId::random();
         (self.status.epoch, self.status.holding) = (None, Holding::Nothing);
     }
 
     pub fn lose_primary(&mut self) {
-        if let Holding::Whole { silent_ms, connected, .. } = &mut self.status.holding {
+        if let Holding::Whole { source, silent_ms, connected, .. } = &mut self.status.holding {
             (*silent_ms, *connected) = (1000, false);
+            self.status.leases.unheard_ms = vec![(*source, 1000)];
         }
     }
 
@@ -82,6 +91,10 @@ impl State {
                 Holding::Whole { source, offset: 0, silent_ms: 0, connected: true }
             }
         };
+        let grantors = shard.into_iter().flat_map(|shard| shard.grantors());
+        let granting =
+            grantors.map(|(it, _)| Grantor { boot: it.boot, leased: true, awaited_ms: 0 });
+        self.status.leases.grantors = granting.collect();
         self.status.epoch = Some(topology.epoch);
         self.topology = Some(topology);
     }

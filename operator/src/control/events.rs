@@ -19,6 +19,8 @@ pub async fn publish(client: &Client, cluster: &Cluster, event: &Event) {
         Event::Formed { .. } => (EventType::Normal, "Formed"),
         Event::Rebuilt => (EventType::Warning, "TopologyRebuilt"),
         Event::Promoted { .. } => (EventType::Warning, "Promoted"),
+        Event::Lost { .. } => (EventType::Warning, "ShardLost"),
+        Event::Lent { .. } => (EventType::Warning, "SlotsLent"),
         Event::StartedEmpty { .. } => (EventType::Warning, "StartedEmpty"),
         Event::OutOfSync { .. } => (EventType::Warning, "ReplicaOutOfSync"),
         Event::Left { .. } => (EventType::Normal, "ReplicaLeft"),

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
-use ringcache_control::{Candidate, ClientAddress, Inputs, Spec, ports};
+use ringcache_control::{Candidate, ClientAddress, FailoverTimeout, Inputs, Spec, ports};
 
 use crate::cluster::Cluster;
 use crate::watches::{self, Watches};
@@ -19,8 +19,13 @@ pub fn gather(cluster: &Cluster, watches: &Watches) -> Inputs {
         .collect();
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
     Inputs {
-        spec: Spec { shards: cluster.shards, replicas: cluster.replicas_per_shard },
+        spec: Spec {
+            shards: cluster.shards,
+            replicas: cluster.replicas_per_shard,
+            failover_timeout: FailoverTimeout::default(),
+        },
         candidates,
+        exited: Vec::new(),
     }
 }
 

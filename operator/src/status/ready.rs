@@ -160,6 +160,7 @@ mod tests {
             shard: ShardId(0),
             role: Some(role),
             reachable: true,
+            fenced: false,
             epoch: Some(Epoch(1)),
         };
         let view = View {

@@ -6,17 +6,19 @@ use std::ops::Deref;
 use ringcache_control::admin::{Holding, NodeStatus};
 use ringcache_control::tls::{Authority, Identity};
 use ringcache_control::{
-    AdminClient, AdminError, ClientAddress, ClusterId, Epoch, Member, Replica, Ring, Shard,
+    AdminClient, AdminError, ClientAddress, ClusterId, Epoch, Member, Ring, Shard, Standing,
     Topology,
 };
+use tempfile::TempDir;
 
 use super::node::announced;
 use super::{Node, Server, wait_until};
 
-const CLUSTER_ID: &str = "test";
+pub const CLUSTER_ID: &str = "test";
 
 pub struct Cluster {
     pub authority: Authority,
+    pub locks: TempDir,
 }
 
 pub struct Managed {
@@ -27,15 +29,24 @@ pub struct Managed {
 
 impl Cluster {
     pub fn new() -> Self {
-        Self { authority: Authority::generate().unwrap() }
+        Self { authority: Authority::generate().unwrap(), locks: TempDir::new().unwrap() }
     }
 
-    /// It has no role until it is given a topology.
+    /// It has no role until it is given a topology. Nodes of one name share a lock file, as in a pod.
     pub fn start(&self, name: &str, args: &[&str]) -> Managed {
-        let own =
-            ["--cluster-id", CLUSTER_ID, "--name", name, "--admin-port", "0", "--peer-port", "0"];
+        let lock = self.locks.path().join(name);
+        let own = [
+            ["--cluster-id", CLUSTER_ID],
+            ["--name", name],
+            ["--admin-port", "0"],
+            ["--peer-port", "0"],
+            ["--lock-file", lock.to_str().unwrap()],
+        ];
         let identity = self.authority.issue_node().unwrap();
-        let process = Server::spawn(&[&own, args].concat(), &[("RINGCACHE_IDENTITY", &identity)]);
+        let process = Server::spawn(
+            &[own.as_flattened(), args].concat(),
+            &[("RINGCACHE_IDENTITY", &identity)],
+        );
         let server = Server::listening(process);
         let [admin, peer] = ["admin", "peer"].map(|port| announced(&server.process, port));
         let control = Identity::from_pem(&self.authority.issue_control().unwrap()).unwrap();
@@ -47,15 +58,22 @@ impl Cluster {
 
     /// Of a single shard.
     pub fn topology(epoch: u64, primary: &Managed, replicas: &[&Managed]) -> Topology {
-        let replica = |node: &&Managed| Replica { member: node.member.clone(), in_sync: false };
-        let replicas = replicas.iter().map(replica).collect();
+        let replicas = replicas.iter().map(|node| node.member.clone());
         Topology {
             format: Topology::FORMAT,
             cluster: ClusterId(CLUSTER_ID.into()),
             epoch: Epoch(epoch),
+            failover_timeout: Default::default(),
             ring: Ring::balanced(1),
-            shards: vec![Shard { primary: primary.member.clone(), inherits: None, replicas }],
+            shards: vec![Shard::new(primary.member.clone(), replicas)],
         }
+    }
+
+    /// The same, with the replicas as guards.
+    pub fn guarded(epoch: u64, primary: &Managed, replicas: &[&Managed]) -> Topology {
+        let mut topology = Self::topology(epoch, primary, replicas);
+        topology.shards[0].replicas.iter_mut().for_each(|it| it.standing = Standing::Guard);
+        topology
     }
 }
 
@@ -113,11 +131,11 @@ fn call<T>(
     address: SocketAddr,
     request: impl AsyncFn(&mut AdminClient) -> Result<T, AdminError>,
 ) -> Result<T, AdminError> {
-    let mut answer = Err(AdminError::Timeout);
+    let mut answer = Err(AdminError::Timeout(Default::default()));
     wait_until("the admin port answers", || {
         answer =
             block_on(async { request(&mut AdminClient::new(identity.clone(), address)).await });
-        !matches!(answer, Err(AdminError::Timeout))
+        !matches!(answer, Err(AdminError::Timeout(_)))
     });
     answer
 }

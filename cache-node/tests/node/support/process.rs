@@ -21,6 +21,8 @@ impl Process {
             .args(args)
             .env_remove("RINGCACHE_PASSWORD")
             .env_remove("RINGCACHE_IDENTITY")
+            // Local mode leaves its lock files behind when it is killed.
+            .env("TMPDIR", env!("CARGO_TARGET_TMPDIR"))
             .envs(environment.iter().copied())
             .stdin(Stdio::piped())
             .stdout(writer.try_clone().unwrap())

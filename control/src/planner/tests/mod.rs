@@ -1,6 +1,5 @@
-mod random;
+mod case;
 mod rules;
-mod world;
 
 use std::net::SocketAddr;
 
@@ -25,5 +24,12 @@ fn candidate(name: &str, shard: u16, port: u16) -> Candidate {
 }
 
 fn status(name: &str, boot: BootId, epoch: Option<Epoch>, holding: Holding) -> NodeStatus {
-    NodeStatus { cluster: cluster(), name: name.into(), boot, epoch, holding }
+    NodeStatus {
+        cluster: cluster(),
+        name: name.into(),
+        boot,
+        epoch,
+        holding,
+        leases: Default::default(),
+    }
 }

@@ -2,129 +2,13 @@
 
 use std::time::Duration;
 
-use super::{candidate, cluster, status};
+use super::case::{Case, P, whole};
+use super::status;
 use crate::admin::Holding;
-use crate::observation::{Observation, Observations};
+use crate::observation::Observation;
+use crate::planner::Violation;
 use crate::planner::check::check;
-use crate::planner::{Plan, Situation, Violation, plan};
-use crate::{BootId, Candidate, Epoch, Inputs, Member, ShardId, Spec, Topology};
-
-/// The boot id of `p`, the first primary.
-const P: BootId = BootId(1);
-
-struct Case {
-    inputs: Inputs,
-    topology: Option<Topology>,
-    observations: Observations,
-    last_id: u16,
-}
-
-fn whole(offset: u64, silent_ms: u64, connected: bool) -> Holding {
-    Holding::Whole { source: P, offset, silent_ms, connected }
-}
-
-impl Case {
-    /// New processes, as (name, shard, machine), and no topology.
-    fn unformed(shards: u16, pods: &[(&str, u16, &str)]) -> Self {
-        let inputs = Inputs { spec: Spec { shards, replicas: 2 }, candidates: Vec::new() };
-        let mut case =
-            Self { inputs, topology: None, observations: Observations::new(), last_id: 0 };
-        for &(name, shard, machine) in pods {
-            case.add(name, shard).pod(name).machine = Some(machine.into());
-        }
-        case
-    }
-
-    /// One shard, with primary `p` and replicas `r` and `s` in sync.
-    fn healthy() -> Self {
-        let mut case = Self::unformed(1, &[("p", 0, "a"), ("r", 0, "b"), ("s", 0, "c")]);
-        case.settle().holds("p", Holding::Original { offset: 9 });
-        case.holds("r", whole(9, 0, true)).holds("s", whole(9, 0, true)).settle();
-        case
-    }
-
-    fn add(&mut self, name: &str, shard: u16) -> &mut Self {
-        self.last_id += 1;
-        self.inputs.candidates.push(candidate(name, shard, self.last_id));
-        self.answer(name, BootId(self.last_id.into()), Holding::Nothing)
-    }
-
-    fn pod(&mut self, name: &str) -> &mut Candidate {
-        self.inputs.candidates.iter_mut().find(|pod| pod.name == name).unwrap()
-    }
-
-    fn observe(&mut self, name: &str, observation: Observation) -> &mut Self {
-        let address = self.pod(name).admin;
-        self.observations.insert(address, observation);
-        self
-    }
-
-    fn answer(&mut self, name: &str, boot: BootId, holding: Holding) -> &mut Self {
-        let status = status(name, boot, None, holding);
-        self.observe(name, Observation::Answered { status, age: Duration::ZERO })
-    }
-
-    fn member(&self, name: &str) -> Member {
-        self.topology.as_ref().unwrap().members().find(|m| m.name == name).unwrap().clone()
-    }
-
-    fn holds(&mut self, name: &str, holding: Holding) -> &mut Self {
-        self.answer(name, self.member(name).boot, holding)
-    }
-
-    /// Both replicas have been without the primary for this long.
-    fn unheard(&mut self, ms: u64) -> &mut Self {
-        self.holds("r", whole(9, ms, false)).holds("s", whole(9, ms, false))
-    }
-
-    fn silent(&mut self, name: &str, ms: u64) -> &mut Self {
-        self.observe(name, Observation::Unanswered(Duration::from_millis(ms)))
-    }
-
-    fn restart(&mut self, name: &str) -> &mut Self {
-        self.last_id += 1;
-        self.answer(name, BootId(self.last_id.into()), Holding::Nothing)
-    }
-
-    fn delete(&mut self, name: &str) -> &mut Self {
-        self.inputs.candidates.retain(|pod| pod.name != name);
-        self
-    }
-
-    fn terminate(&mut self, name: &str) -> &mut Self {
-        self.pod(name).departing = true;
-        self
-    }
-
-    fn situation<T>(&self, read: impl FnOnce(&Situation) -> T) -> T {
-        let Self { inputs, topology, observations, .. } = self;
-        read(&Situation { cluster: &cluster(), inputs, topology: topology.as_ref(), observations })
-    }
-
-    fn plan(&self) -> Option<Plan> {
-        self.situation(plan).unwrap()
-    }
-
-    fn settle(&mut self) -> &mut Self {
-        if let Some(plan) = self.plan() {
-            self.topology = Some(plan.topology);
-        }
-        assert_eq!(self.plan(), None, "planning again changed something");
-        self
-    }
-
-    /// The first shard after planning: `r<1 s+ p` is primary `r`, which inherits from boot id 1,
-    /// with replica `s` in sync and replica `p` not.
-    fn outcome(&mut self) -> String {
-        let shard = &self.settle().topology.as_ref().unwrap().shards[0];
-        let mut text = shard.primary.name.clone();
-        text.extend(shard.inherits.map(|boot| format!("<{boot}")));
-        for replica in &shard.replicas {
-            text += &format!(" {}{}", replica.member.name, if replica.in_sync { "+" } else { "" });
-        }
-        text
-    }
-}
+use crate::{Epoch, Phase, ShardId, Standing};
 
 type Row = (&'static str, fn(&mut Case) -> &mut Case, &'static str);
 
@@ -141,7 +25,7 @@ const PARTIAL: Holding = Holding::Partial { source: P };
 fn a_primary_stays_without_enough_evidence() {
     assert_outcomes(&[
         ("at rest", |c| c, UNCHANGED),
-        ("a short pause", |c| c.silent("p", 900).unheard(900), UNCHANGED),
+        ("a short pause", |c| c.silent("p", 600).unheard(600), UNCHANGED),
         ("only the prober is cut off", |c| c.silent("p", 60_000), UNCHANGED),
         ("only the replicas are cut off", |c| c.unheard(2000), UNCHANGED),
         (
@@ -157,6 +41,13 @@ fn a_primary_stays_without_enough_evidence() {
         ),
         ("terminating, but answering", |c| c.terminate("p"), UNCHANGED),
         ("running on beside its successor", |c| c.delete("p").add("p", 0), "p r+ s+ p"),
+        ("its pod replaced", |c| c.unheard(10).silent("p", 0).delete("p").add("p", 0), "p r+ s+ p"),
+        (
+            "another process has its address",
+            |c| c.unheard(10).restart_without_lock("p"),
+            "p r+ s+ p",
+        ),
+        ("its pod deleted, but a guard hears it", |c| c.silent("p", 9000).delete("p"), UNCHANGED),
         ("its stream is still arriving", |c| c.restart("p"), "p r+ s+ p"),
     ]);
 }
@@ -164,19 +55,31 @@ fn a_primary_stays_without_enough_evidence() {
 #[test]
 fn the_copy_furthest_ahead_replaces_a_failed_primary() {
     assert_outcomes(&[
-        ("silent to all", |c| c.silent("p", 1000).unheard(1000), "r<1 s"),
-        ("restarted", |c| c.unheard(10).restart("p"), "r<1 s p"),
-        ("its pod replaced", |c| c.unheard(10).silent("p", 0).delete("p").add("p", 0), "r<1 s p"),
-        ("its pod deleted", |c| c.unheard(1000).silent("p", 1000).delete("p"), "r<1 s"),
-        ("dead long before the first probe", |c| c.unheard(60_000).silent("p", 1000), "r<1 s"),
-        ("s is ahead", |c| c.unheard(10).holds("s", whole(10, 10, false)).restart("p"), "s<1 r p"),
+        ("silent to all", |c| c.silent("p", 1000).unheard(1000), "r<1 s+ TakingOver"),
+        ("restarted", |c| c.unheard(10).restart("p"), "r<1 s+ p"),
+        ("it released", |c| c.edit("p", |it| it.leases.released = true), "r<1 s+"),
+        (
+            "the kubelet saw it exit",
+            |c| {
+                c.inputs.exited.push(P);
+                c.unheard(10).silent("p", 0)
+            },
+            "r<1 s+",
+        ),
+        ("its pod deleted", |c| c.unheard(1000).silent("p", 1000).delete("p"), "r<1 s+ TakingOver"),
+        (
+            "dead long before the first probe",
+            |c| c.unheard(60_000).silent("p", 1000),
+            "r<1 s+ TakingOver",
+        ),
+        ("s is ahead", |c| c.unheard(10).holds("s", whole(10, 10, false)).restart("p"), "s<1 r+ p"),
         ("r is half synced", |c| c.unheard(10).holds("r", PARTIAL).restart("p"), "s<1 r p"),
-        ("r is terminating", |c| c.unheard(10).terminate("r").restart("p"), "s<1 r p"),
+        ("r is terminating", |c| c.unheard(10).terminate("r").restart("p"), "s<1 r+ p"),
         ("r is unreachable", |c| c.unheard(10).silent("r", 1000).restart("p"), "s<1 r p"),
         (
             "the heir dies before any resync",
             |c| c.unheard(1000).silent("p", 1000).settle().restart("r"),
-            "s<1 r",
+            "s<1 r TakingOver",
         ),
     ]);
 }
@@ -209,7 +112,7 @@ fn a_shard_starts_again_with_what_is_left() {
             |c| c.restart("s").silent("r", 1000).delete("r").restart("p"),
             "p s",
         ),
-        ("a copy out of date", |c| c.unheard(5000).settle().restart("p"), "r<1 s p"),
+        ("a copy out of date", |c| c.unheard(5000).settle().restart("p"), "p r s"),
     ]);
     let mut case = Case::healthy();
     case.restart("p").restart("r").restart("s").settle();
@@ -241,9 +144,49 @@ fn replicas_follow_the_candidates() {
                     Holding::Original { offset: 99 },
                 )
             },
-            "r<1 s p",
+            "r<1 s+ p TakingOver",
         ),
     ]);
+}
+
+#[test]
+fn a_guard_is_dropped_before_its_lease_ends_and_returns_once_it_has_caught_up() {
+    fn dropped(case: &mut Case) -> &mut Case {
+        case.awaits("r", 400).settle().holds("p", Holding::Original { offset: 50 })
+    }
+    assert_outcomes(&[
+        ("slow to grant", |c| c.awaits("r", 300), UNCHANGED),
+        ("silent", |c| c.awaits("r", 400), "p r s+"),
+        ("back, and behind", dropped, "p r? s+"),
+        ("back, and caught up", |c| dropped(c).holds("r", whole(50, 0, true)), UNCHANGED),
+        (
+            "the primary has not seen that it is needed",
+            |c| {
+                let epoch = dropped(c).topology.as_ref().unwrap().epoch;
+                c.edit("p", |it| it.epoch = Some(epoch)).holds("r", whole(50, 0, true))
+            },
+            "p r? s+",
+        ),
+        (
+            "dropped, though furthest ahead",
+            |c| {
+                c.awaits("r", 400)
+                    .settle()
+                    .unheard(10)
+                    .holds("r", whole(99, 10, false))
+                    .restart("p")
+            },
+            "s<1 r p",
+        ),
+    ]);
+}
+
+#[test]
+fn a_shard_starts_empty_only_once_the_primary_before_a_failed_heir_is_fenced() {
+    let mut case = Case::healthy();
+    case.silent("p", 1000).unheard(1000).settle().restart("s").restart("r");
+    assert_eq!(case.edit("r", |it| it.leases.owes = true).outcome(), "r<1 r s TakingOver");
+    assert_eq!(case.edit("r", |it| it.leases.owes = false).outcome(), "r s");
 }
 
 #[test]
@@ -267,7 +210,7 @@ fn nothing_is_planned_while_a_node_follows_a_later_epoch() {
 fn a_cluster_forms_once_every_shard_has_a_node() {
     let mut case = Case::unformed(2, &[("a", 0, "x"), ("b", 1, "x"), ("c", 1, "y")]);
     assert_eq!(case.silent("a", 5000).plan(), None);
-    assert_eq!(case.restart("a").silent("c", 100).plan(), None);
+    assert_eq!(case.restart_without_lock("a").silent("c", 100).plan(), None);
     assert!(case.silent("c", 1000).plan().is_some());
 }
 
@@ -281,25 +224,33 @@ fn first_primaries_are_spread_over_machines() {
 
 #[test]
 fn the_checker_refuses_unsafe_plans() {
-    let promote = |case: &mut Case, inherits| {
+    let promote = |case: &mut Case, inherits, phase| {
         let mut next = case.topology.clone().unwrap();
         next.epoch.0 += 1;
         let shard = &mut next.shards[0];
         (shard.primary, shard.inherits) = (shard.replicas.remove(0).member, inherits);
-        shard.replicas[0].in_sync = false;
+        (shard.since, shard.phase) = (next.epoch, phase);
         case.situation(|situation| check(situation, &next))
     };
+    let wait = |case: &mut Case| promote(case, Some(P), Phase::TakingOver);
     let failed = || {
         let mut case = Case::healthy();
         case.silent("p", 1000);
         case
     };
     use Violation::*;
-    assert_eq!(promote(&mut failed(), Some(P)), Ok(()));
-    assert_eq!(promote(&mut Case::healthy(), Some(P)), Err(StillAnswering("p".into())));
-    assert_eq!(promote(failed().terminate("r"), Some(P)), Err(Ineligible("r".into())));
-    assert_eq!(promote(failed().holds("r", PARTIAL), Some(P)), Err(NotWhole("r".into())));
-    assert_eq!(promote(&mut failed(), None), Err(WipesCopy(ShardId(0))));
+    assert_eq!(wait(&mut failed()), Ok(()));
+    assert_eq!(wait(&mut Case::healthy()), Err(StillAnswering("p".into())));
+    assert_eq!(wait(failed().terminate("r")), Err(Ineligible("r".into())));
+    assert_eq!(wait(failed().holds("r", PARTIAL)), Err(NotWhole("r".into())));
+    assert_eq!(promote(&mut failed(), None, Phase::Serving), Err(WipesCopy(ShardId(0))));
+    assert_eq!(promote(&mut failed(), Some(P), Phase::Serving), Err(Unfenced(ShardId(0))));
+
+    let mut case = Case::healthy();
+    assert_eq!(wait(case.awaits("r", 400).settle().silent("p", 1000)), Err(NotAGuard("r".into())));
+    let mut next = case.topology.clone().unwrap();
+    (next.epoch.0, next.shards[0].replicas[0].standing) = (next.epoch.0 + 1, Standing::Guard);
+    assert_eq!(case.situation(|s| check(s, &next)), Err(NotNeeded("r".into())));
 
     let case = Case::healthy();
     assert_eq!(case.situation(|s| check(s, s.topology.unwrap())), Err(NotASuccessor));

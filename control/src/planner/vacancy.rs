@@ -1,0 +1,100 @@
+//! A shard that has lost its keys: from stopping its old primary to starting a new one, empty.
+
+use super::Situation;
+use super::situation::Health;
+use crate::{Event, Member, Phase, Shard, ShardId, Topology};
+
+/// `planned` is every shard, with the steps that this plan has taken so far.
+pub(super) fn advance(
+    situation: &Situation,
+    stored: &Topology,
+    id: ShardId,
+    planned: &mut [Shard],
+) -> Option<Event> {
+    let mut others = planned.iter().enumerate().filter(|&(index, _)| index != id.index());
+    let has_borrower = others.any(|(_, other)| other.phase != Phase::Lent);
+    let shard = &mut planned[id.index()];
+    let started =
+        |shard: &Shard| Event::StartedEmpty { shard: id, name: shard.primary.name.clone() };
+    match shard.phase {
+        Phase::Fencing if is_fenced(situation, shard) => {
+            (shard.phase, shard.neighbour) = (Phase::Vacant, None);
+            None
+        }
+        Phase::Vacant if has_borrower && stays_away(situation, id, shard) => {
+            shard.phase = Phase::Lent;
+            Some(Event::Lent { shard: id })
+        }
+        Phase::Vacant => {
+            appoint(situation, stored, shard, Phase::Serving)?;
+            Some(started(shard))
+        }
+        // Requests wait while the slots return, so that begins only when it can end.
+        Phase::Lent if all_follow(situation, stored) => {
+            appoint(situation, stored, shard, Phase::Returning)?;
+            None
+        }
+        Phase::Returning => match situation.health(&shard.primary) {
+            // Back to `Lent` and not to `Vacant`, since a neighbour may still be serving.
+            Health::Silent(_) | Health::Gone(_) if has_borrower => {
+                shard.phase = Phase::Lent;
+                None
+            }
+            _ if all_follow(situation, stored) => {
+                shard.phase = Phase::Serving;
+                Some(started(shard))
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn is_fenced(situation: &Situation, shard: &Shard) -> bool {
+    let has_stopped = match situation.health(&shard.primary) {
+        Health::Answering(status) => situation.is_current(status),
+        Health::Gone(_) => true,
+        Health::Unsure | Health::Silent(_) => false,
+    };
+    has_stopped || shard.neighbour.iter().any(|it| situation.has_withdrawn_grants(&it.member))
+}
+
+fn stays_away(situation: &Situation, id: ShardId, shard: &Shard) -> bool {
+    situation.inputs.spec.replicas == 0
+        && situation.unanswered(&shard.primary) >= Some(situation.timeout().patience())
+        && situation.staying_in(id).all(|pod| situation.process_at(pod).is_none())
+}
+
+/// No process serves a slot, or holds a key of one, that the stored topology does not give it.
+fn all_follow(situation: &Situation, stored: &Topology) -> bool {
+    stored.shards.iter().all(|shard| match shard.phase {
+        Phase::Serving => is_current(situation, &shard.primary),
+        Phase::TakingOver | Phase::Fencing => false,
+        Phase::Vacant | Phase::Lent | Phase::Returning => true,
+    })
+}
+
+/// Makes a member the primary, on a machine with few others. `None` if no member is fit.
+fn appoint(
+    situation: &Situation,
+    stored: &Topology,
+    shard: &mut Shard,
+    phase: Phase,
+) -> Option<()> {
+    let primaries = stored.shards.iter().filter(|other| other.phase.has_primary());
+    let primaries = primaries.map(|other| &other.primary);
+    let heir = shard
+        .members()
+        // A deposed primary must first learn that it is one, and drop its old values.
+        .filter(|member| situation.is_staying(member) && is_current(situation, member))
+        .min_by_key(|member| (situation.neighbours(member, primaries.clone()), &member.name));
+    let heir = heir?.clone();
+    shard.replicas.retain(|replica| replica.member.boot != heir.boot);
+    (shard.primary, shard.since, shard.inherits) = (heir, situation.next_epoch(), None);
+    shard.phase = phase;
+    Some(())
+}
+
+fn is_current(situation: &Situation, member: &Member) -> bool {
+    situation.answer_of(member).is_some_and(|status| situation.is_current(status))
+}
