@@ -1,0 +1,202 @@
+//! Virtual time, the network, and the pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use ringcache_control::lease::Legacy;
+use ringcache_control::{
+    BootId, Candidate, ClientAddress, ClusterId, Event, Inputs, ShardId, Spec, Topology,
+};
+
+use crate::clients::Clients;
+use crate::operator::Operator;
+use crate::process::Process;
+
+pub type Millis = u64;
+/// An index into [`World::pods`], and the port of that pod's address.
+pub type PodId = usize;
+type Action = Box<dyn FnOnce(&mut World)>;
+
+const OPERATORS: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Host {
+    Pod(PodId),
+    Operator(usize),
+    Api,
+}
+
+pub struct Pod {
+    pub candidate: Candidate,
+    /// The API server knows of it. Its process can run on without that.
+    pub is_listed: bool,
+    pub process: Option<BootId>,
+    pub lock_file: Option<Legacy>,
+}
+
+pub struct World {
+    pub rng: SmallRng,
+    pub now: Millis,
+    pub spec: Spec,
+    pub pods: Vec<Pod>,
+    pub processes: BTreeMap<BootId, Process>,
+    pub exited: Vec<BootId>,
+    pub operators: Vec<Operator>,
+    pub stored: Option<Arc<Topology>>,
+    pub events: Vec<Event>,
+    pub clients: Clients,
+    /// Messages from the first to the second are lost.
+    pub cuts: BTreeSet<(Host, Host)>,
+    pub delay: Range<Millis>,
+    /// The first broken promise.
+    pub violation: Option<String>,
+    agenda: BTreeMap<(Millis, u64), Action>,
+    last_id: u64,
+}
+
+pub fn cluster() -> ClusterId {
+    ClusterId("simulated".into())
+}
+
+pub fn pod_at(address: SocketAddr) -> PodId {
+    address.port().into()
+}
+
+impl World {
+    /// A cluster that has formed, and is whole.
+    pub fn formed(seed: u64, spec: Spec) -> Self {
+        let mut world = Self {
+            rng: SmallRng::seed_from_u64(seed),
+            now: 0,
+            spec,
+            pods: Vec::new(),
+            processes: BTreeMap::new(),
+            exited: Vec::new(),
+            operators: Vec::new(),
+            stored: None,
+            events: Vec::new(),
+            clients: Clients::default(),
+            cuts: BTreeSet::new(),
+            delay: 0..5,
+            violation: None,
+            agenda: BTreeMap::new(),
+            last_id: 0,
+        };
+        for shard in 0..spec.shards {
+            for ordinal in 0..=spec.replicas {
+                world.add_pod(format!("{shard}-{ordinal}"), ShardId(shard));
+            }
+        }
+        for index in 0..OPERATORS {
+            world.operators.push(Operator::new(world.inputs()));
+            let start = world.rng.random_range(0..100);
+            world.after(start, move |world| world.operate(index));
+        }
+        world.use_keys();
+        world.come_to_rest();
+        world.events.clear();
+        world
+    }
+
+    pub fn after(&mut self, wait: Millis, action: impl FnOnce(&mut Self) + 'static) {
+        let key = (self.now + wait, self.next_id());
+        self.agenda.insert(key, Box::new(action));
+    }
+
+    pub fn run_for(&mut self, time: Millis) {
+        let end = self.now + time;
+        while self.violation.is_none()
+            && let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end)
+        {
+            self.now = next.key().0;
+            next.remove()(self);
+        }
+        self.now = end;
+    }
+
+    /// Runs until the cluster is whole, every key is served, and nothing changes any more.
+    pub fn come_to_rest(&mut self) {
+        for _ in 0..100 {
+            let before = self.stored.clone();
+            self.run_for(500);
+            let is_whole = (0..OPERATORS).all(|operator| self.view(operator).complete);
+            if is_whole && self.stored == before && self.clients.are_served(self.now) {
+                return;
+            }
+        }
+        self.violate(format!("the cluster did not come to rest: {:#?}", self.stored));
+    }
+
+    pub fn violate(&mut self, what: String) {
+        self.violation.get_or_insert(format!("at {} ms, {what}", self.now));
+    }
+
+    pub fn send(&mut self, from: Host, to: Host, arrive: impl FnOnce(&mut Self) + 'static) {
+        if !self.cuts.contains(&(from, to)) {
+            let delay = self.rng.random_range(self.delay.clone());
+            self.after(delay, arrive);
+        }
+    }
+
+    /// A request to whatever runs in the pod. The reply is `None` if nothing listens there.
+    pub fn call<T: 'static>(
+        &mut self,
+        from: Host,
+        to: PodId,
+        serve: impl FnOnce(&mut Self, BootId) -> T + 'static,
+        replied: impl FnOnce(&mut Self, Option<T>) + 'static,
+    ) {
+        let reply = move |world: &mut Self, answer| {
+            world.send(Host::Pod(to), from, move |world| replied(world, answer));
+        };
+        self.send(from, Host::Pod(to), move |world| match world.pods[to].process {
+            None => reply(world, None),
+            Some(boot) => world.within(boot, move |world| {
+                let answer = serve(world, boot);
+                reply(world, Some(answer));
+            }),
+        });
+    }
+
+    /// Acts as that process: once it has thawed, and not at all if it has ended.
+    pub fn within(&mut self, boot: BootId, action: impl FnOnce(&mut Self) + 'static) {
+        match self.processes.get(&boot).map(|it| it.frozen_until.saturating_sub(self.now)) {
+            Some(0) => action(self),
+            Some(wait) => {
+                let action: Action = Box::new(action);
+                self.after(wait, move |world| world.within(boot, action));
+            }
+            None => {}
+        }
+    }
+
+    pub fn add_pod(&mut self, name: String, shard: ShardId) {
+        let id = self.pods.len();
+        let address = SocketAddr::from(([127, 0, 0, 1], id as u16));
+        let client = ClientAddress { host: String::new(), port: 0 };
+        let (admin, peer) = (address, address);
+        let candidate =
+            Candidate { name, shard, admin, peer, client, machine: None, departing: false };
+        self.pods.push(Pod { candidate, is_listed: true, process: None, lock_file: None });
+        self.start(id);
+    }
+
+    pub fn inputs(&self) -> Inputs {
+        let listed = self.pods.iter().filter(|pod| pod.is_listed);
+        let candidates = listed.map(|pod| pod.candidate.clone()).collect();
+        Inputs { spec: self.spec, candidates, exited: self.exited.clone() }
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = Host> + use<> {
+        (0..self.pods.len()).map(Host::Pod).chain((0..OPERATORS).map(Host::Operator))
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+}
