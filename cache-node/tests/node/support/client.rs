@@ -18,12 +18,7 @@ pub struct Client(BufReader<TcpStream>);
 
 impl Client {
     pub fn connect(address: SocketAddr) -> Self {
-        assert!(address.ip().is_loopback(), "a test talks only to its own nodes, not {address}");
-        let stream = TcpStream::connect(address).unwrap();
-        stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self(BufReader::new(stream))
+        Self::try_connect(address).unwrap_or_else(|| panic!("cannot connect to {address}"))
     }
 
     pub fn encode(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
@@ -50,6 +45,16 @@ impl Client {
     pub fn exchange(&mut self, request: &[u8]) -> Reply {
         self.send(request);
         self.read()
+    }
+
+    /// `None` if nothing listens there.
+    pub fn try_connect(address: SocketAddr) -> Option<Self> {
+        assert!(address.ip().is_loopback(), "a test talks only to its own nodes, not {address}");
+        let stream = TcpStream::connect(address).ok()?;
+        stream.set_nodelay(true).ok()?;
+        stream.set_read_timeout(Some(PATIENCE)).ok()?;
+        stream.set_write_timeout(Some(PATIENCE)).ok()?;
+        Some(Self(BufReader::new(stream)))
     }
 
     pub fn try_call(&mut self, command: &str) -> io::Result<Reply> {

@@ -7,6 +7,7 @@ mod model;
 mod node;
 mod process;
 mod reply;
+mod supervised;
 mod valve;
 
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ pub use model::Model;
 pub use node::{Node, Server};
 pub use process::{Process, signal};
 pub use reply::Reply;
+pub use supervised::Supervised;
 pub use valve::Valve;
 
 pub const KIB: usize = 1 << 10;

@@ -14,6 +14,7 @@ struct Shared {
     allowed_bytes: Mutex<usize>,
     opened: Condvar,
     streams: Mutex<Vec<TcpStream>>,
+    node: Mutex<SocketAddr>,
 }
 
 impl Valve {
@@ -24,14 +25,20 @@ impl Valve {
             allowed_bytes: Mutex::new(usize::MAX),
             opened: Condvar::new(),
             streams: Mutex::default(),
+            node: Mutex::new(node),
         });
         let (address, weak) = (listener.local_addr().unwrap(), Arc::downgrade(&shared));
         spawn(move || {
             while let (Ok((caller, _)), Some(shared)) = (listener.accept(), weak.upgrade()) {
-                let _ = shared.join(caller, node);
+                let _ = shared.join(caller);
             }
         });
         Self { address, shared }
+    }
+
+    /// New connections go there, as they do to a process that has restarted at a pod's address.
+    pub fn lead_to(&self, node: SocketAddr) {
+        *self.shared.node.lock().unwrap() = node;
     }
 
     /// Replaces what was allowed before.
@@ -60,8 +67,8 @@ impl Drop for Valve {
 }
 
 impl Shared {
-    fn join(self: Arc<Self>, caller: TcpStream, node: SocketAddr) -> io::Result<()> {
-        let node = TcpStream::connect(node)?;
+    fn join(self: Arc<Self>, caller: TcpStream) -> io::Result<()> {
+        let node = TcpStream::connect(*self.node.lock().unwrap())?;
         for stream in [&caller, &node] {
             stream.set_nodelay(true)?;
             self.streams.lock().unwrap().push(stream.try_clone()?);
