@@ -101,7 +101,8 @@ impl Batch {
         limits: &Limits,
         most: usize,
     ) -> Rest {
-        let (store, mut upcoming) = (&worker.node.store, worker.upcoming.borrow_mut());
+        let (store, routes) = (&worker.node.store, worker.routes());
+        let (mut access, mut lookahead) = (store.access(0), worker.lookahead.borrow_mut());
         let rest = loop {
             if self.requests.len() == most || self.parsed_bytes == input.len() {
                 break Rest::Unread;
@@ -116,7 +117,9 @@ impl Batch {
                 let command = commands::lookup(name.of(&input[start..]));
                 let key = rest.first().filter(|_| command.is_some_and(Command::has_keys));
                 let place = key.map(|key| store.key(key.of(&input[start..])).place());
-                upcoming.extend(place);
+                if let Some(place) = place.filter(|place| routes.serves(place.slot())) {
+                    lookahead.push(&mut access, place);
+                }
                 let (end, end_span) = (self.parsed_bytes, self.spans.len());
                 self.requests.push(Request { command, place, start, end, first_span, end_span });
             }

@@ -36,11 +36,15 @@ pub fn run(
 ) -> Result<(), Stop> {
     let full_at = out.len() + worker.node.reply_batch_bytes();
     let mut runner = Runner { worker, routes, session, access: worker.node.store.access(now), out };
-    runner.prefetch();
+    let mut lookahead = worker.lookahead.borrow_mut();
+    lookahead.start(&mut runner.access);
     let mut answered = 0;
     let result = batch.unanswered().iter().try_for_each(|request| {
         if runner.out.len() >= full_at {
             return Err(Stop::OutputFull);
+        }
+        if request.place.is_some() {
+            lookahead.step();
         }
         runner.answer(request, &batch.args(request, input))?;
         answered += 1;
@@ -59,16 +63,6 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    #[inline]
-    fn prefetch(&mut self) {
-        let mut upcoming = self.worker.upcoming.borrow_mut();
-        if upcoming.len() > 1 {
-            self.access.prefetch(
-                upcoming.iter().copied().filter(|place| self.routes.serves(place.slot())),
-            );
-        }
-        upcoming.clear();
-    }
     #[inline(always)]
     fn answer(&mut self, request: &Request, args: &Args) -> Result<(), Stop> {
         let command = match commands::check(request.command, args, self.session.authenticated) {

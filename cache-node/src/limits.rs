@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ringcache_protocol::resp;
-use ringcache_store::Access;
+use ringcache_store::Lookahead;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -30,7 +30,7 @@ pub const HANDSHAKE: Duration = Duration::from_secs(5);
 /// Replies are sent, and other clients get their turn, once there are this many bytes of them.
 pub const REPLY_BATCH_BYTES: usize = 128 * KIB;
 /// Their keys are fetched from memory together.
-pub const BATCH_REQUESTS: usize = Access::PREFETCH_KEYS;
+pub const BATCH_REQUESTS: usize = Lookahead::KEYS;
 
 /// Enough for `HELLO 3 AUTH … SETNAME …`, and too little to hurt anyone.
 pub const UNAUTHENTICATED: resp::Limits = resp::Limits {

@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::task::Poll;
 
-use ringcache_store::{Access, Millis, Place};
+use ringcache_store::{Lookahead, Millis};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -24,9 +24,8 @@ pub struct Worker {
     pub stats: &'static WorkerStats,
     pub spares: Spares,
     pub links: Links,
-    /// The keys that have been parsed since a batch last ran, to be fetched from memory together.
     /// Connections share it, so that those without a pipeline gain too.
-    pub upcoming: RefCell<Vec<Place>>,
+    pub lookahead: RefCell<Lookahead>,
     /// Bounded, since each of these connections holds a workspace.
     gone_last: Cell<usize>,
     /// Before this time, a batch begins with no look at the lease.
@@ -58,11 +57,11 @@ impl Worker {
         routes.clone()
     }
 
-    /// Lets the other connections that are ready add to `upcoming` first. Unlike `yield_now`, it
+    /// Lets the other connections that are ready add to `lookahead` first. Unlike `yield_now`, it
     /// does not wait for the event loop to poll.
     #[inline]
     pub async fn go_last(&self) {
-        if self.gone_last.get() == Access::PREFETCH_KEYS {
+        if self.gone_last.get() == Lookahead::KEYS {
             return;
         }
         self.gone_last.update(|count| count + 1);
@@ -125,7 +124,7 @@ impl Unstarted {
                 stats: self.stats,
                 spares: Spares::default(),
                 links: Links::default(),
-                upcoming: RefCell::default(),
+                lookahead: RefCell::default(),
                 gone_last: Cell::new(0),
                 leased_until: Cell::new(0),
                 routes: RefCell::new((updates, routes)),

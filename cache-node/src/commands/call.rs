@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use ringcache_protocol::resp::{Reply, parse_integer};
-use ringcache_store::{Access, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory};
+use ringcache_store::{Access, Item, Key, Lookahead, MAX_KEY_BYTES, Millis, OutOfMemory};
 
 use crate::batch::Args;
 use crate::execute::Stop;
@@ -112,11 +112,14 @@ impl<'a> Call<'a> {
         mut visit: impl FnMut(&mut Self, Key<'a>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.store.lock_together(self.keys.iter().copied());
-        for keys in self.keys.chunks(Access::PREFETCH_KEYS) {
-            if keys.len() > 1 {
-                self.store.prefetch(keys.iter().map(Key::place));
+        let mut lookahead = Lookahead::default();
+        for keys in self.keys.chunks(Lookahead::KEYS) {
+            keys.iter().for_each(|key| lookahead.push(self.store, key.place()));
+            lookahead.start(self.store);
+            for &key in keys {
+                lookahead.step();
+                visit(self, key)?;
             }
-            keys.iter().try_for_each(|&key| visit(self, key))?;
         }
         Ok(())
     }

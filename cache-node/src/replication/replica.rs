@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use ringcache_control::Member;
-use ringcache_store::{Access, Effect, Key};
+use ringcache_store::{Access, Effect, Key, Lookahead};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use tracing::info;
@@ -108,13 +108,19 @@ impl Follower<'_> {
     }
 
     fn apply_effects(&self, access: &mut Access, input: &mut &[u8]) -> io::Result<()> {
-        let mut window = ArrayVec::<(Key, Effect), { Access::PREFETCH_KEYS }>::new();
+        let mut window = ArrayVec::<(Key, Effect), { Lookahead::KEYS }>::new();
+        let mut lookahead = Lookahead::default();
         while !window.is_full() && !matches!(input.first(), Some(&HEARTBEAT | &SYNCED)) {
             let Some(effect) = Effect::decode(input).map_err(io::Error::other)? else { break };
-            window.push((self.node.store.key(effect.key()), effect));
+            let key = self.node.store.key(effect.key());
+            lookahead.push(access, key.place());
+            window.push((key, effect));
         }
-        access.prefetch(window.iter().map(|(key, _)| key.place()));
-        window.into_iter().for_each(|(key, effect)| access.apply(key, effect));
+        lookahead.start(access);
+        for &(key, effect) in &window {
+            lookahead.step();
+            access.apply(key, effect);
+        }
         Ok(())
     }
 }

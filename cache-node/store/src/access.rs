@@ -1,14 +1,11 @@
 //! One worker's use of the store for a batch of commands.
 
-use arrayvec::ArrayVec;
 use parking_lot::MutexGuard;
 
 use crate::index::Table;
 use crate::item::MAX_HEADER_BYTES;
 use crate::partition::Partition;
-use crate::{
-    Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Place, Stats, Store,
-};
+use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Stats, Store};
 
 type Guard<'s> = (usize, MutexGuard<'s, Partition>);
 
@@ -25,8 +22,6 @@ pub struct Access<'s> {
 }
 
 impl<'s> Access<'s> {
-    /// Prefetching more keys than this at once would push the first ones out of the cache again.
-    pub const PREFETCH_KEYS: usize = 128;
     /// What an item takes beyond its key and value, at most: a header and its share of a table.
     pub const ITEM_OVERHEAD_BYTES: usize = MAX_HEADER_BYTES + size_of::<Table>() / 8;
     /// This much may be allocated without a reservation: the budget keeps a margin for it.
@@ -40,35 +35,6 @@ impl<'s> Access<'s> {
     #[inline]
     pub fn now(&self) -> Millis {
         self.now
-    }
-
-    /// Brings keys that are about to be used into the CPU's cache.
-    ///
-    /// A lookup is a chain of loads that each miss the CPU's cache. Here all keys take one step
-    /// before any takes the next, in loops short enough for the CPU to overlap many of their waits.
-    /// The steps are real loads: a CPU drops prefetch hints that come in such a burst.
-    pub fn prefetch(&mut self, mut all: impl Iterator<Item = Place>) {
-        loop {
-            let mut places = ArrayVec::<_, { Access::PREFETCH_KEYS }>::new();
-            for place in all.by_ref().take(Self::PREFETCH_KEYS) {
-                places.push((
-                    place,
-                    self.partition(place.slot).index.table_of(place.slot, place.position),
-                ));
-            }
-            if places.is_empty() {
-                return;
-            }
-            let found = || places.iter().filter_map(|&(place, table)| Some((place, table?)));
-            let mut loaded = 0;
-            for (place, table) in found() {
-                loaded ^= self.partition(place.slot).index.tables.get(table).touch();
-            }
-            for (place, table) in found() {
-                loaded ^= self.partition(place.slot).touch_item(table, place.tag).unwrap_or(0);
-            }
-            std::hint::black_box(loaded);
-        }
     }
 
     /// Evicts until `bytes` more fit. It may unlock, so call it before a command's first step.
@@ -214,7 +180,7 @@ impl<'s> Access<'s> {
     }
 
     #[inline(always)]
-    fn partition(&mut self, slot: u16) -> &mut Partition {
+    pub(crate) fn partition(&mut self, slot: u16) -> &mut Partition {
         let wanted = self.partition_of(slot);
         if !matches!(self.current, Some((held, _)) if held == wanted) {
             self.switch_to(wanted);

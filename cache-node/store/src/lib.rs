@@ -21,6 +21,7 @@ mod journal;
 mod key;
 mod log;
 
+mod lookahead;
 mod memory;
 mod partition;
 mod reclaim;
@@ -33,6 +34,7 @@ pub use item::{Item, MAX_KEY_BYTES};
 pub use journal::Subscriber;
 pub use key::{Cursor, Key, Place};
 
+pub use lookahead::Lookahead;
 pub use memory::return_freed_heap_promptly;
 pub use store::{Config, Stats, Store};
 

@@ -116,12 +116,6 @@ impl Log {
         &mut self.segment_mut(address.segment()).block[address.offset()..]
     }
 
-    /// The address may be out of date.
-    #[inline(always)]
-    pub fn try_item(&self, address: Address) -> Option<&[u8]> {
-        self.segments.get(address.segment())?.as_ref()?.block.get(address.offset()..)
-    }
-
     #[inline]
     pub fn head_has_room(&self, size: usize) -> bool {
         self.head()

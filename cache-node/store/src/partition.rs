@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::blobs::{Blob, Blobs};
 use crate::geometry::Geometry;
-use crate::index::{CAPACITY, Entry, Index, Table, TableId};
+use crate::index::{CAPACITY, Entry, Index, Table};
 use crate::item::{Header, NEVER, STUB, USED};
 use crate::journal::Journal;
 use crate::key::{Place, Placer};
@@ -64,13 +64,11 @@ impl Partition {
         Stats { item_bytes: self.held_bytes(), index_bytes: self.index.bytes(), ..self.counts }
     }
 
-    /// Loads the start of the first item with this tag. The table may be out of date.
+    /// The first item with the place's tag.
     #[inline(always)]
-    pub fn touch_item(&self, table: TableId, tag: u8) -> Option<u8> {
-        let table = self.index.tables.get(table);
-        let item = self.log.try_item(table.address(table.matches(tag).next()?))?;
-        prefetch_lines::<1>(item.as_ptr().wrapping_add(128));
-        Some(item.first()? ^ item.get(64)?)
+    pub fn guess_item(&self, place: Place) -> Option<*const u8> {
+        let (_, address) = self.index.find(place, Some)?;
+        Some(self.log.item(address).as_ptr())
     }
 
     #[inline(always)]

@@ -9,14 +9,14 @@ mod table;
 use std::sync::Arc;
 
 use directory::Directories;
-use pool::Pool;
-pub use pool::TableId;
+use pool::{Pool, TableId};
 
 pub use table::{CAPACITY, Table};
 
 use crate::geometry::Geometry;
 use crate::key::Place;
 use crate::log::Address;
+use crate::memory::prefetch_lines;
 use crate::{Budget, OutOfMemory};
 
 /// Well below the capacity, so that a merged table does not split again at once.
@@ -54,7 +54,12 @@ impl Index {
         self.directories.find(self.tables.root(slot), position)
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn prefetch_root(&self, place: Place) {
+        prefetch_lines::<1>(self.tables.root(place.slot).as_ptr().cast());
+    }
+
+    #[inline(always)]
     pub fn prefetch_table(&self, place: Place) {
         if let Some(id) = self.table_of(place.slot, place.position) {
             self.tables.prefetch(id);

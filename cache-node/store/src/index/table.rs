@@ -29,12 +29,6 @@ impl Table {
         self.len.into()
     }
 
-    /// Loads both of its cache lines.
-    #[inline(always)]
-    pub fn touch(&self) -> u8 {
-        self.len ^ self.addresses[CAPACITY - 1][0]
-    }
-
     /// The entries that have this tag.
     #[inline(always)]
     pub fn matches(&self, tag: u8) -> impl Iterator<Item = usize> + use<> {
