@@ -6,6 +6,8 @@ use std::task::{Poll, ready};
 use std::time::Instant;
 
 use ringcache_protocol::resp::{Parser, Reply};
+use rustix::io::Errno;
+use rustix::net::{SendFlags, send};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::SemaphorePermit;
@@ -239,9 +241,7 @@ impl Connection {
         if holds_back && self.waiting_since.is_none() {
             return Ok(false);
         }
-        let drained = poll_fn(|cx| Poll::Ready(work.output.poll_drain(cx, &mut self.stream)))
-            .await?
-            .is_ready();
+        let drained = self.send_what_fits(&mut work.output)?;
         match next {
             Next::Run => Ok(false),
             Next::Write if drained => Ok(false),
@@ -249,6 +249,20 @@ impl Connection {
             Next::Read | Next::Write => Box::pin(self.block(work)).await.map(|()| false),
             Next::Close => Err(Box::pin(self.close(work)).await),
         }
+    }
+
+    /// Says whether that was all. A socket nearly always has room, so the event loop is not asked.
+    #[inline]
+    fn send_what_fits(&self, output: &mut Buffer) -> io::Result<bool> {
+        if !output.is_empty() {
+            // Rust programs ignore SIGPIPE, so no flag is needed against it.
+            match send(&self.stream, output.pending(), SendFlags::empty()) {
+                Ok(sent) => output.consume(sent),
+                Err(Errno::AGAIN) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(output.is_empty())
     }
 
     /// Waits until the output has drained or more input has come.
