@@ -179,6 +179,7 @@ impl Connection {
         if !batch.unanswered().is_empty() {
             return Next::Run;
         }
+        self.waiting_since = None;
         let answered_bytes = batch.finish();
         input.consume(answered_bytes);
         if answered_bytes > 0 {
