@@ -5,11 +5,7 @@ ARG BINARIES=compiled
 FROM rust:1.95-bookworm AS compiled
 WORKDIR /src
 COPY . .
-# Naming the target keeps the flag off build scripts and macros, which cannot be static.
-RUN target="$(rustc --print host-tuple)" \
-    && RUSTFLAGS='-C target-feature=+crt-static' \
-       cargo build --release --locked --target "$target" -p cache-node -p cache-operator \
-    && cp "target/$target/release/cache-node" "target/$target/release/cache-operator" /
+RUN scripts/build-static /
 
 FROM scratch AS prebuilt
 COPY cache-node cache-operator /
