@@ -24,7 +24,7 @@ pub const HOLD: Duration = Duration::from_secs(5);
 pub const RETRY: Duration = Duration::from_millis(10);
 /// While memory for buffers is short, a client that holds some must move a byte this often.
 pub const STALL: Duration = Duration::from_secs(3);
-/// For a TLS handshake and a greeting, or an HTTP request's head.
+/// For a TLS handshake and a greeting.
 pub const HANDSHAKE: Duration = Duration::from_secs(5);
 
 /// Replies are sent, and other clients get their turn, once there are this many bytes of them.

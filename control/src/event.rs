@@ -77,6 +77,17 @@ impl Evidence {
     pub fn is_proof(self) -> bool {
         matches!(self, Self::Succeeded | Self::Released | Self::Exited)
     }
+
+    /// For a metric's label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Succeeded => "restarted",
+            Self::Released => "released",
+            Self::Exited => "exited",
+            Self::Departed { .. } | Self::Abandoned { .. } => "deleted",
+            Self::Silent { .. } => "silent",
+        }
+    }
 }
 
 impl fmt::Display for Event {

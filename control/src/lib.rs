@@ -5,6 +5,7 @@ mod admin_client;
 pub mod driver;
 pub mod duty;
 mod event;
+pub mod http;
 mod ids;
 mod inputs;
 pub mod lease;

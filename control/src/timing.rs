@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// Between the starts of two handshakes. It stretches by itself while the thread is busy.
 pub const HANDSHAKE_SPACING: Duration = Duration::from_millis(2);
 
+/// How long an HTTP server waits for a request's head, and so keeps an idle connection.
+pub const REQUEST_HEAD: Duration = Duration::from_secs(5);
+
 /// Adds to every failover. Planning with nothing to do takes microseconds.
 pub const PLAN_INTERVAL: Duration = Duration::from_millis(50);
 

@@ -8,11 +8,11 @@ use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
 use ringcache_control::Topology;
 use ringcache_control::admin::{LEASE_PATH, STATUS_PATH, TOPOLOGY_PATH};
+use ringcache_control::http::{Response, respond, serve_connection, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::{Response, respond, serve_connection, text};
 use crate::limits::HANDSHAKE;
 use crate::listen;
 use crate::node::Node;

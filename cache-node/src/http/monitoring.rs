@@ -4,8 +4,9 @@ use std::net::TcpStream;
 
 use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
+use ringcache_control::http::{Response, respond, serve_connection, text};
 
-use super::{Response, metrics, respond, serve_connection, text};
+use super::metrics;
 use crate::listen;
 use crate::node::Node;
 use crate::role::finish_batches;
