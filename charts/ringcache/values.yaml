@@ -5,6 +5,9 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 
+# Operator pods. Each of them can fail a shard over; their leader applies manifests.
+replicas: 2
+
 # The operator's own. It has no CPU limit, because throttling would delay a failover.
 resources:
   requests:

@@ -61,11 +61,27 @@ impl Applier<'_> {
     }
 
     pub async fn delete<K: Child>(&mut self, child: &K) -> Result<(), Error> {
-        let preconditions = Preconditions { uid: child.uid(), resource_version: None };
-        let params = DeleteParams::default().preconditions(preconditions);
+        self.delete_with(child, DeleteParams::default()).await
+    }
+
+    /// Does not wait for the kubelet to confirm.
+    pub async fn delete_by_force<K: Child>(&mut self, child: &K) -> Result<(), Error> {
+        self.delete_with(child, DeleteParams::default().grace_period(0)).await
+    }
+
+    async fn delete_with<K: Child>(
+        &mut self,
+        child: &K,
+        params: DeleteParams,
+    ) -> Result<(), Error> {
+        let params =
+            params.preconditions(Preconditions { uid: child.uid(), resource_version: None });
         self.applied.0.remove(&title(child));
         match self.api::<K>().delete(&child.name_any(), &params).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            // A conflict means that its successor has the name already.
+            Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {
+                Ok(())
+            }
             result => result.map(drop).map_err(Error::api(format!("delete {}", title(child)))),
         }
     }

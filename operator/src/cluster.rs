@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::Resource;
-use ringcache_control::{ClusterId, ShardId};
+use ringcache_control::{ClusterId, FailoverTimeout, ShardId};
 
 use crate::crd::{CacheCluster, Manifest};
 use crate::error::Error;
@@ -13,6 +13,8 @@ use crate::error::Error;
 pub const CLUSTER_LABEL: &str = "ringcache.dev/cluster";
 /// The cluster's uid, which sets its pods apart from those of a deleted cluster of that name.
 pub const ID_LABEL: &str = "ringcache.dev/cluster-id";
+/// On the pods that the cluster's Service leads to.
+pub const SERVING_LABEL: &str = "ringcache.dev/serving";
 const SHARD_LABEL: &str = "ringcache.dev/shard";
 
 pub type Labels = BTreeMap<String, String>;
@@ -25,6 +27,7 @@ pub struct Cluster {
     pub shards: u16,
     pub replicas_per_shard: u16,
     pub memory_bytes: u64,
+    pub failover_timeout: FailoverTimeout,
 }
 
 impl Cluster {
@@ -46,6 +49,8 @@ impl Cluster {
             shards: spec.shards,
             replicas_per_shard: spec.replicas_per_shard,
             memory_bytes: spec.memory.bytes().map_err(|e| Error::InvalidSpec(e.to_string()))?,
+            failover_timeout: failover_timeout(&spec.failover.timeout)
+                .map_err(|e| Error::InvalidSpec(format!("spec.failover.timeout: {e}")))?,
         })
     }
 
@@ -135,6 +140,11 @@ impl Cluster {
         let name = object.meta().name.clone().unwrap_or_default();
         Err(Error::NameTaken { kind: K::kind(&()).into(), name })
     }
+}
+
+fn failover_timeout(text: &str) -> anyhow::Result<FailoverTimeout> {
+    let duration = std::time::Duration::from(text.parse::<kube::core::Duration>()?);
+    Ok(u64::try_from(duration.as_millis())?.try_into()?)
 }
 
 #[cfg(test)]

@@ -71,6 +71,33 @@ pub struct CacheClusterSpec {
     /// Which keys a full node gives up. LRU takes those that were used least recently.
     #[serde(default)]
     pub eviction_policy: EvictionPolicy,
+
+    /// How a failed primary is replaced.
+    #[serde(default)]
+    pub failover: Failover,
+}
+
+#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
+pub struct Failover {
+    /// About how long a shard takes no writes when its primary fails, from 500ms to 30s. Raise it
+    /// where the network or the machines pause for more than half of it. It can change at any time.
+    #[schemars(length(max = 16))]
+    #[x_kube(validation = Rule::new(
+        "self.matches('^([0-9]*[.]?[0-9]+(ms|s|m))+$') \
+        && duration(self) >= duration('500ms') && duration(self) <= duration('30s')"
+    ).message("timeout must be from 500ms to 30s, written like 800ms, 2s or 1.5s"))]
+    #[serde(default = "default_timeout")]
+    pub timeout: String,
+}
+
+impl Default for Failover {
+    fn default() -> Self {
+        Self { timeout: default_timeout() }
+    }
+}
+
+fn default_timeout() -> String {
+    "1s".into()
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -100,7 +127,7 @@ pub struct CacheClusterStatus {
     pub observed_generation: Option<i64>,
 
     /// Ready: clients can connect through the Services, and every replica is in sync. UpToDate:
-    /// the pods are as the spec asks.
+    /// the pods are as the spec asks. Spread: no two copies of a shard share a machine or a zone.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -1,10 +1,10 @@
-//! Turns the control loop's events into Kubernetes events on the `CacheCluster`.
+//! Kubernetes events on the `CacheCluster`. Each is logged too, so none is tried twice.
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::runtime::events::{self, EventType, Recorder};
-use kube::{Client, Resource};
+use kube::{Client, Resource, ResourceExt};
 use ringcache_control::Event;
 use tokio::time::timeout;
 
@@ -13,7 +13,6 @@ use crate::crd::CacheCluster;
 
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The loop has logged the event already, so one that cannot be published is not tried again.
 pub async fn publish(client: &Client, cluster: &Cluster, event: &Event) {
     let (type_, reason) = match event {
         Event::Formed { .. } => (EventType::Normal, "Formed"),
@@ -27,11 +26,28 @@ pub async fn publish(client: &Client, cluster: &Cluster, event: &Event) {
         // Two for each replica that starts would bury the rest.
         Event::Joined { .. } | Event::InSync { .. } => return,
     };
+    record(client, cluster, type_, reason, "StoreTopology", event.to_string()).await;
+}
+
+pub async fn pod_deleted(client: &Client, cluster: &Cluster, pod: &Pod, why: &str) {
+    let note = format!("deleted pod {}, because {why}", pod.name_any());
+    tracing::info!("{note}");
+    record(client, cluster, EventType::Normal, "PodReplaced", "DeletePod", note).await;
+}
+
+async fn record(
+    client: &Client,
+    cluster: &Cluster,
+    type_: EventType,
+    reason: &str,
+    action: &str,
+    note: String,
+) {
     let event = events::Event {
         type_,
         reason: reason.into(),
-        note: Some(event.to_string()),
-        action: "StoreTopology".into(),
+        note: Some(note),
+        action: action.into(),
         secondary: None,
     };
     let regarding = ObjectReference {

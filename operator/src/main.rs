@@ -1,9 +1,9 @@
 //! Everything in ringcache that knows Kubernetes.
 //!
 //! ```text
-//!             ┌─▶ reconcile ─▶ Secrets, Services, StatefulSets, budgets, status
+//!             ┌─▶ reconcile, on the leader ─▶ Secrets, Services, StatefulSets, budgets, status
 //!  watches ───┤       ▲ view
-//!             └─▶ control: a loop per cluster ─▶ topology ConfigMap, nodes, events
+//!             └─▶ control: a loop per cluster ─▶ topology ConfigMap, nodes, labels, events
 //! ```
 
 mod apply;
@@ -12,16 +12,20 @@ mod cluster;
 mod control;
 mod crd;
 mod credentials;
+mod election;
 mod error;
+mod events;
+mod machine;
 mod memory;
+mod monitoring;
 mod operator;
+mod placement;
 mod reconcile;
 mod sizing;
 mod status;
 mod watches;
 
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::children::stateful_set::NodeImage;
 
@@ -30,7 +34,13 @@ use crate::children::stateful_set::NodeImage;
 #[command(version)]
 enum Command {
     /// Manage every CacheCluster in the Kubernetes cluster that this runs in
-    Run(NodeImage),
+    Run {
+        #[command(flatten)]
+        image: NodeImage,
+        /// What the leader's Lease calls this operator, such as its pod's name
+        #[arg(long, env = "HOSTNAME")]
+        identity: String,
+    },
     /// Print the CustomResourceDefinition
     Crd,
 }
@@ -39,14 +49,9 @@ enum Command {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Crd => print!("{}", crd::yaml()?),
-        Command::Run(image) => {
+        Command::Run { image, identity } => {
             tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false).init();
-            let mut terminate = signal(SignalKind::terminate())?;
-            // There is nothing to finish: every step survives being cut short.
-            tokio::select! {
-                ended = operator::run(image) => ended?,
-                _ = terminate.recv() => {}
-            }
+            operator::run(image, identity).await?;
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::Mutex;
 use ringcache_control::{ClusterId, View};
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::apply::{Applied, Applier};
@@ -21,10 +22,12 @@ use crate::control::{ControlLoops, TopologyStore};
 use crate::crd::{CacheClusterStatus, Manifest};
 use crate::credentials::Credentials;
 use crate::error::Error;
+use crate::events;
+use crate::placement::{PassedOver, Placement};
 use crate::sizing;
 use crate::status::ready::{self, Observed, Settling};
 use crate::status::up_to_date::{self, AppliedShard};
-use crate::status::{READY, UP_TO_DATE, Verdict};
+use crate::status::{READY, SPREAD, UP_TO_DATE, Verdict};
 use crate::watches::{self, Watches, children_of};
 
 /// Secrets are not watched, so this is how soon a deleted one is noticed.
@@ -38,6 +41,7 @@ pub struct Reconciler {
     watches: Watches,
     loops: Arc<ControlLoops>,
     image: NodeImage,
+    leads: watch::Receiver<bool>,
     notes: Mutex<HashMap<ClusterId, Notes>>,
 }
 
@@ -46,6 +50,7 @@ pub struct Reconciler {
 struct Notes {
     applied: Applied,
     settling: Settling,
+    passed_over: PassedOver,
 }
 
 impl Reconciler {
@@ -54,12 +59,13 @@ impl Reconciler {
         watches: Watches,
         loops: Arc<ControlLoops>,
         image: NodeImage,
+        leads: watch::Receiver<bool>,
     ) -> Self {
-        Self { client, watches, loops, image, notes: Mutex::default() }
+        Self { client, watches, loops, image, leads, notes: Mutex::default() }
     }
 
     pub async fn reconcile(&self, manifest: &Manifest) -> Result<Action, Error> {
-        if manifest.meta().deletion_timestamp.is_some() {
+        if manifest.meta().deletion_timestamp.is_some() || !*self.leads.borrow() {
             return Ok(Action::await_change());
         }
         let before = manifest.0.as_ref().ok().and_then(|object| object.status.as_ref());
@@ -88,8 +94,15 @@ impl Reconciler {
         status: &mut CacheClusterStatus,
     ) -> Result<Action, Error> {
         let mut notes = self.notes.lock().remove(&cluster.id).unwrap_or_default();
+        let (pods, machines) = (children_of(&self.watches.pods, cluster), self.watches.machines());
+        let placement = Placement::new(cluster, &pods, &machines);
+        // First, and whatever comes of the rest, since this is what brings redundancy back.
+        let replaced =
+            within_time("delete pods", self.replace_pods(cluster, &placement, &mut notes)).await;
         let shards =
             within_time("apply the children", self.apply(cluster, &mut notes.applied)).await;
+        let shards = shards.and_then(|shards| replaced.map(|()| shards));
+        status.set(SPREAD, placement.judge(), Timestamp::now());
 
         let view = self.loops.view(&cluster.id);
         if let Some(verdict) = self.readiness(cluster, &view, shards.as_ref().err(), status) {
@@ -105,6 +118,26 @@ impl Reconciler {
         let settled_in = notes.settling.remaining(Instant::now()).filter(|_| !status.holds(READY));
         self.keep(cluster, notes);
         shards.map(|_| Action::requeue(settled_in.unwrap_or(RESYNC)))
+    }
+
+    async fn replace_pods(
+        &self,
+        cluster: &Cluster,
+        placement: &Placement<'_>,
+        notes: &mut Notes,
+    ) -> Result<(), Error> {
+        let (client, view) = (&self.client, self.loops.view(&cluster.id));
+        let mut applier = Applier { client, cluster, applied: &mut notes.applied };
+        for pod in placement.stranded(&view).collect::<Vec<_>>() {
+            applier.delete_by_force(pod).await?;
+            events::pod_deleted(client, cluster, pod, "its machine is dead").await;
+        }
+        if let Some(pod) = placement.misplaced(&view, &mut notes.passed_over) {
+            applier.delete(pod).await?;
+            let why = "a machine has opened that is further from its shard's other copies";
+            events::pod_deleted(client, cluster, pod, why).await;
+        }
+        Ok(())
     }
 
     /// In this order, so that a pod finds its Secrets and its Service when it starts.

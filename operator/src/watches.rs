@@ -1,11 +1,12 @@
 //! The operator's copy of what the API server holds, kept by one watch per kind.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -16,6 +17,10 @@ use tokio::sync::{mpsc, watch};
 
 use crate::cluster::{CLUSTER_LABEL, Cluster, ID_LABEL};
 use crate::crd::Manifest;
+use crate::machine::{self, Machine};
+
+/// A watch resumes this often, which is how soon one on a dead connection is noticed.
+const WATCH_SECONDS: u32 = 15;
 
 /// Asks for a cluster to be reconciled. The receiver drains it at once, and merges repeats.
 pub type Queue = mpsc::UnboundedSender<ObjectRef<Manifest>>;
@@ -38,6 +43,7 @@ pub struct Watches {
     pub services: Store<Service>,
     pub endpoints: Store<EndpointSlice>,
     pub pods: Store<Pod>,
+    nodes: Store<Node>,
     /// Marked whenever any of the above changes.
     pub changes: watch::Receiver<()>,
 }
@@ -47,18 +53,20 @@ impl Watches {
     pub async fn start(client: &Client, queue: &Queue) -> anyhow::Result<Self> {
         let (changed, changes) = watch::channel(());
         let starter = Starter { client, queue, changed };
-        let (manifests, stateful_sets, budgets, services, endpoints, pods) = tokio::try_join!(
-            starter.watch(watcher::Config::default(), |manifest: &Manifest| manifest
-                .meta()
-                .name
-                .as_ref()),
+        let manifests = starter.watch_manifests().await?;
+        let (nodes, stateful_sets, budgets, services, endpoints, pods) = tokio::try_join!(
+            starter.watch_nodes(manifests.clone()),
             starter.watch_children(),
             starter.watch_children(),
             starter.watch_children(),
             starter.watch_children(),
             starter.watch_children(),
         )?;
-        Ok(Self { manifests, stateful_sets, budgets, services, endpoints, pods, changes })
+        Ok(Self { manifests, stateful_sets, budgets, services, endpoints, pods, nodes, changes })
+    }
+
+    pub fn machines(&self) -> Vec<Machine> {
+        self.nodes.state().iter().map(|node| Machine::from(&**node)).collect()
     }
 }
 
@@ -73,6 +81,16 @@ pub fn named<K: Watched>(store: &Store<K>, cluster: &Cluster, name: &str) -> Opt
     store.get(&ObjectRef::new(name).within(&cluster.namespace))
 }
 
+fn enqueue(queue: &Queue, object: &impl Resource, cluster_name: Option<&String>) {
+    if let (Some(name), Some(namespace)) = (cluster_name, &object.meta().namespace) {
+        let _ = queue.send(ObjectRef::new(name).within(namespace));
+    }
+}
+
+pub fn enqueue_all(queue: &Queue, manifests: &Store<Manifest>) {
+    manifests.state().iter().for_each(|it| enqueue(queue, &**it, it.meta().name.as_ref()));
+}
+
 struct Starter<'a> {
     client: &'a Client,
     queue: &'a Queue,
@@ -80,37 +98,61 @@ struct Starter<'a> {
 }
 
 impl Starter<'_> {
+    async fn watch_manifests(&self) -> anyhow::Result<Store<Manifest>> {
+        let queue = self.queue.clone();
+        let seen = move |_: &_, it: &Manifest| enqueue(&queue, it, it.meta().name.as_ref());
+        self.watch(watcher::Config::default(), |_| {}, seen).await
+    }
+
     async fn watch_children<K: Watched>(&self) -> anyhow::Result<Store<K>> {
-        let labelled = watcher::Config::default().labels(CLUSTER_LABEL);
-        self.watch(labelled, |child: &K| child.labels().get(CLUSTER_LABEL)).await
+        let queue = self.queue.clone();
+        let seen = move |_: &_, it: &K| enqueue(&queue, it, it.labels().get(CLUSTER_LABEL));
+        self.watch(watcher::Config::default().labels(CLUSTER_LABEL), |_| {}, seen).await
+    }
+
+    async fn watch_nodes(&self, manifests: Store<Manifest>) -> anyhow::Result<Store<Node>> {
+        let (queue, mut known) = (self.queue.clone(), HashMap::new());
+        // Most changes of a Node are heartbeats.
+        let seen = move |nodes: &Store<Node>, node: &Node| {
+            let now = nodes.get(&ObjectRef::from_obj(node)).map(|node| Machine::from(&*node));
+            let before = match &now {
+                Some(machine) => known.insert(node.name_any(), machine.clone()),
+                None => known.remove(&node.name_any()),
+            };
+            if before != now {
+                enqueue_all(&queue, &manifests);
+            }
+        };
+        self.watch(watcher::Config::default(), machine::trim, seen).await
     }
 
     async fn watch<K: Watched>(
         &self,
         config: watcher::Config,
-        cluster_name: fn(&K) -> Option<&String>,
+        trim: fn(&mut K),
+        mut seen: impl FnMut(&Store<K>, &K) + Send + 'static,
     ) -> anyhow::Result<Store<K>> {
         let (store, writer) = reflector::store();
-        let mut events = watcher(Api::<K>::all(self.client.clone()), config)
+        let mut events = watcher(Api::<K>::all(self.client.clone()), config.timeout(WATCH_SECONDS))
             .default_backoff()
-            .modify(|object| object.meta_mut().managed_fields = None)
+            .modify(move |object| {
+                object.meta_mut().managed_fields = None;
+                trim(object);
+            })
             .reflect(writer)
             .boxed();
-        let (listed, queue, changed) = (store.clone(), self.queue.clone(), self.changed.clone());
-        let enqueue = move |object: &K| {
-            if let (Some(name), Some(namespace)) = (cluster_name(object), object.namespace()) {
-                let _ = queue.send(ObjectRef::new(name).within(&namespace));
-            }
-        };
+        let (listed, changed) = (store.clone(), self.changed.clone());
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 match event {
                     Ok(watcher::Event::Apply(object) | watcher::Event::Delete(object)) => {
-                        enqueue(&object);
+                        seen(&listed, &object);
                     }
                     // The store shows a listing only when it is complete.
                     Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => continue,
-                    Ok(watcher::Event::InitDone) => listed.state().iter().for_each(|o| enqueue(o)),
+                    Ok(watcher::Event::InitDone) => {
+                        listed.state().iter().for_each(|object| seen(&listed, object));
+                    }
                     Err(error) => {
                         tracing::warn!(kind = %K::kind(&()), %error, "watch failed; retrying");
                         continue;

@@ -48,6 +48,24 @@ spec:
                 enum:
                 - LRU
                 type: string
+              failover:
+                default:
+                  timeout: 1s
+                description: How a failed primary is replaced.
+                properties:
+                  timeout:
+                    default: 1s
+                    description: |-
+                      About how long a shard takes no writes when its primary fails, from 500ms to 30s. Raise it
+                      where the network or the machines pause for more than half of it. It can change at any time.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: timeout must be from 500ms to 30s, written like 800ms, 2s or 1.5s
+                      rule: >-
+                        self.matches('^([0-9]*[.]?[0-9]+(ms|s|m))+$') && duration(self) >=
+                        duration('500ms') && duration(self) <= duration('30s')
+                type: object
               memory:
                 default: 256Mi
                 description: |-
@@ -91,7 +109,7 @@ spec:
                 default: []
                 description: |-
                   Ready: clients can connect through the Services, and every replica is in sync. UpToDate:
-                  the pods are as the spec asks.
+                  the pods are as the spec asks. Spread: no two copies of a shard share a machine or a zone.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

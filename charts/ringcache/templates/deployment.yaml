@@ -5,8 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "ringcache.labels" . | nindent 4 }}
 spec:
-  # Two overlap in an upgrade. That is safe: a topology is stored by compare-and-swap.
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "ringcache.selector" . | nindent 6 }}
   template:
@@ -15,10 +14,25 @@ spec:
     spec:
       serviceAccountName: {{ include "ringcache.name" . }}
       enableServiceLinks: false
-      # Nothing fails over without the operator, so it leaves a dead machine at once, not in 5 minutes.
+      # Not an anti-affinity, so that one machine, or an upgrade on two, still has room for all.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          labelSelector:
+            matchLabels: {{- include "ringcache.selector" . | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "ringcache.selector" . | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+      # Nothing fails over without an operator, so it leaves a dead machine soon, not in 5 minutes.
       tolerations:
-        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 0}
-        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 0}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -30,6 +44,11 @@ spec:
           args:
             - --node-image={{ include "ringcache.image" . }}
             - --node-image-pull-policy={{ .Values.image.pullPolicy }}
+          ports:
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false

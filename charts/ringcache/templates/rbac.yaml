@@ -31,8 +31,13 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
+  # For the Service's label, and to replace a pod on a dead machine.
   - apiGroups: [""]
     resources: [pods]
+    verbs: [list, watch, patch, delete]
+  # For their zones, and whether they are alive.
+  - apiGroups: [""]
+    resources: [nodes]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -57,6 +62,36 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: {{ include "ringcache.name" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "ringcache.name" . }}
+    namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "ringcache.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "ringcache.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ringcache-operator]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "ringcache.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "ringcache.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: {{ include "ringcache.name" . }}
 subjects:
   - kind: ServiceAccount

@@ -4,16 +4,19 @@ use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{CLUSTER_PORT, METRICS_PORT, REDIS_PORT};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, SERVING_LABEL};
 
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
-/// Leads to any node that is ready.
+/// Leads to any node that the operator has labelled.
 pub fn for_cluster(cluster: &Cluster) -> Service {
+    let mut selector = cluster.selector();
+    selector.insert(SERVING_LABEL.into(), "true".into());
     Service {
         metadata: cluster.child_metadata(cluster.name.clone()),
         spec: Some(ServiceSpec {
-            selector: Some(cluster.selector()),
+            selector: Some(selector),
+            publish_not_ready_addresses: Some(true),
             ports: Some([REDIS_PORT, CLUSTER_PORT, METRICS_PORT].map(port).into()),
             ..Default::default()
         }),

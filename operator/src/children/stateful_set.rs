@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
 use k8s_openapi::api::core::v1::{
-    Affinity, Capabilities, Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction,
-    ObjectFieldSelector, PodAffinityTerm, PodAntiAffinity, PodSecurityContext, PodSpec,
-    PodTemplateSpec, Probe, ResourceRequirements, SeccompProfile, SecretVolumeSource,
+    Affinity, Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, EnvVarSource,
+    HTTPGetAction, ObjectFieldSelector, PodAffinityTerm, PodAntiAffinity, PodSecurityContext,
+    PodSpec, PodTemplateSpec, Probe, ResourceRequirements, SeccompProfile, SecretVolumeSource,
     SecurityContext, TopologySpreadConstraint, Volume, VolumeMount, WeightedPodAffinityTerm,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -15,11 +15,13 @@ use ringcache_control::{ShardId, ports, quantity};
 use super::secret::{IDENTITY_KEY, PASSWORD_KEY};
 use super::{CLUSTER_PORT, METRICS_PORT, REDIS_PORT, matching};
 use crate::cluster::Cluster;
+use crate::machine::ZONE_LABEL;
 
 const MACHINE_LABEL: &str = "kubernetes.io/hostname";
-const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
 const AUTH_VOLUME: &str = "auth";
 const IDENTITY_VOLUME: &str = "identity";
+const LOCK_VOLUME: &str = "lock";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct NodeImage {
@@ -65,6 +67,7 @@ fn pod(cluster: &Cluster, shard: ShardId, image: &NodeImage) -> PodSpec {
         volumes: Some(vec![
             secret_volume(AUTH_VOLUME, cluster.auth_secret_name()),
             secret_volume(IDENTITY_VOLUME, cluster.identity_secret_name()),
+            lock_volume(),
         ]),
         affinity: Some(apart_from_own_shard(cluster, shard)),
         topology_spread_constraints: Some(vec![TopologySpreadConstraint {
@@ -124,11 +127,13 @@ fn container(cluster: &Cluster, image: &NodeImage) -> Container {
             "--bind=0.0.0.0".into(),
             format!("--password-file={}/{PASSWORD_KEY}", mount_path(AUTH_VOLUME)),
             format!("--identity-file={}/{IDENTITY_KEY}", mount_path(IDENTITY_VOLUME)),
+            format!("--lock-file={}/node.json", mount_path(LOCK_VOLUME)),
+            "--boot-id-file=/dev/termination-log".into(),
             "--log-format=json".into(),
         ]),
         env: Some(vec![pod_name_variable()]),
         ports: Some(ports.map(container_port).into()),
-        volume_mounts: Some([AUTH_VOLUME, IDENTITY_VOLUME].map(mount).into()),
+        volume_mounts: Some([AUTH_VOLUME, IDENTITY_VOLUME, LOCK_VOLUME].map(mount).into()),
         resources: Some(resources(cluster)),
         readiness_probe: Some(probe("/readyz", 1)),
         // Slow, because a restart costs the node's keys and failover does not wait for it.
@@ -188,11 +193,23 @@ fn secret_volume(name: &str, secret: String) -> Volume {
     }
 }
 
+/// In memory, so that it outlasts a restart of the container and not a reboot.
+fn lock_volume() -> Volume {
+    Volume {
+        name: LOCK_VOLUME.into(),
+        empty_dir: Some(EmptyDirVolumeSource {
+            medium: Some("Memory".into()),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
 fn mount(volume: &str) -> VolumeMount {
     VolumeMount {
         name: volume.into(),
         mount_path: mount_path(volume),
-        read_only: Some(true),
+        read_only: Some(volume != LOCK_VOLUME),
         ..Default::default()
     }
 }

@@ -4,13 +4,16 @@ use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
-use ringcache_control::{Candidate, ClientAddress, FailoverTimeout, Inputs, Spec, ports};
+use ringcache_control::{BootId, Candidate, ClientAddress, Inputs, Spec, ports};
 
 use crate::cluster::Cluster;
 use crate::watches::{self, Watches};
 
 pub fn gather(cluster: &Cluster, watches: &Watches) -> Inputs {
-    let mut candidates: Vec<_> = watches::children_of(&watches.pods, cluster)
+    let pods = watches::children_of(&watches.pods, cluster);
+    let mut exited: Vec<_> = pods.iter().flat_map(|pod| exits(pod)).collect();
+    exited.sort();
+    let mut candidates: Vec<_> = pods
         .iter()
         .filter_map(|pod| {
             let service = watches::named(&watches.services, cluster, &pod.name_any());
@@ -22,10 +25,10 @@ pub fn gather(cluster: &Cluster, watches: &Watches) -> Inputs {
         spec: Spec {
             shards: cluster.shards,
             replicas: cluster.replicas_per_shard,
-            failover_timeout: FailoverTimeout::default(),
+            failover_timeout: cluster.failover_timeout,
         },
         candidates,
-        exited: Vec::new(),
+        exited,
     }
 }
 
@@ -50,6 +53,13 @@ fn candidate(cluster: &Cluster, pod: &Pod, service: Option<&Service>) -> Option<
         machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         departing: pod.metadata.deletion_timestamp.is_some(),
     })
+}
+
+/// A node writes its boot id to the termination log, which the kubelet reads once it has exited.
+fn exits(pod: &Pod) -> impl Iterator<Item = BootId> {
+    let containers = pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten());
+    let states = containers.flat_map(|it| [&it.state, &it.last_state]).flatten();
+    states.filter_map(|it| it.terminated.as_ref()?.message.as_ref()?.parse().ok()).map(BootId)
 }
 
 fn cluster_ip(service: &Service) -> Option<IpAddr> {
@@ -78,6 +88,15 @@ mod tests {
         assert_eq!(host(None), "127.0.0.2");
         service.metadata.owner_references = None;
         assert_eq!(host(Some(&service)), "127.0.0.2");
+    }
+
+    #[test]
+    fn only_an_exit_that_names_its_process_is_proof() {
+        let ended = |message| json!({"terminated": {"exitCode": 137, "message": message}});
+        let unknown = ended("The container could not be located when the pod was terminated");
+        let container = json!({"name": "node", "state": unknown, "lastState": ended("42")});
+        let pod = pod(json!({"containerStatuses": [container]}));
+        assert_eq!(exits(&pod).collect::<Vec<_>>(), [BootId(42)]);
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Runs one control loop for each cluster. It reads the watches itself and never waits for the
 //! reconciler, so that no failing or hanging apply can hold up a failover.
 
-mod events;
 mod inputs;
+mod routing;
 mod topology_store;
 
 use std::collections::HashMap;
@@ -24,6 +24,7 @@ use crate::cluster::Cluster;
 use crate::credentials::Credentials;
 use crate::error::Error;
 use crate::watches::{Queue, Watches};
+use crate::{events, monitoring};
 
 /// A new cluster's authority is there before its pods are, so this wait adds nothing to a start.
 const AUTHORITY_RETRY: Duration = Duration::from_secs(1);
@@ -108,6 +109,19 @@ impl ControlLoops {
         let store = TopologyStore::new(&self.client, &cluster);
         let (driver, mut outputs) = Driver::new(cluster.id.clone(), identity, store, receiver);
 
+        let (mut labelled_view, mut labelled_pods) = (outputs.view.clone(), updates.clone());
+        let route = async {
+            loop {
+                let view = labelled_view.borrow_and_update().clone();
+                if routing::relabel(&self.client, &cluster, &self.watches, &view).await {
+                    tokio::select! {
+                        Ok(()) = labelled_view.changed() => {}
+                        Ok(()) = labelled_pods.changed() => {}
+                        else => return,
+                    }
+                }
+            }
+        };
         let feed = async {
             while updates.changed().await.is_ok() {
                 let cluster = updates.borrow_and_update().clone();
@@ -125,10 +139,11 @@ impl ControlLoops {
         };
         let announce = async {
             while let Some(event) = outputs.events.recv().await {
+                monitoring::count(&cluster, &event);
                 events::publish(&self.client, &cluster, &event).await;
             }
         };
-        tokio::join!(driver.run(), feed, report, announce);
+        tokio::join!(driver.run(), feed, route, report, announce);
     }
 
     /// The reconciler makes the authority, and says in the status why it cannot.
@@ -146,5 +161,17 @@ impl ControlLoops {
             return Ok(None);
         };
         Ok(Some(Identity::from_pem(&authority.issue_control()?)?))
+    }
+}
+
+#[cfg(test)]
+pub fn example_node(name: &str, role: ringcache_control::Role) -> ringcache_control::NodeView {
+    ringcache_control::NodeView {
+        name: name.into(),
+        shard: ringcache_control::ShardId(0),
+        role: Some(role),
+        reachable: true,
+        fenced: false,
+        epoch: Some(ringcache_control::Epoch(1)),
     }
 }

@@ -10,6 +10,7 @@ use crate::crd::CacheClusterStatus;
 use crate::error::Error;
 
 pub const READY: &str = "Ready";
+pub const SPREAD: &str = "Spread";
 pub const UP_TO_DATE: &str = "UpToDate";
 
 /// Why a condition is false.

@@ -132,10 +132,11 @@ impl Settling {
 
 #[cfg(test)]
 mod tests {
-    use ringcache_control::{Epoch, NodeView, ShardId, ShardView};
+    use ringcache_control::{Epoch, ShardView};
     use serde_json::{from_value, json};
 
     use super::*;
+    use crate::control::example_node;
 
     /// One shard, with nothing wrong.
     struct World {
@@ -155,14 +156,6 @@ mod tests {
     }
 
     fn reason_after(change: impl FnOnce(&mut World)) -> Option<&'static str> {
-        let node = |name: &str, role| NodeView {
-            name: name.into(),
-            shard: ShardId(0),
-            role: Some(role),
-            reachable: true,
-            fenced: false,
-            epoch: Some(Epoch(1)),
-        };
         let view = View {
             epoch: Some(Epoch(1)),
             shards: vec![ShardView {
@@ -171,8 +164,8 @@ mod tests {
                 replicas_in_sync: 1,
             }],
             nodes: vec![
-                node("demo-0-0", Role::Primary),
-                node("demo-0-1", Role::Replica { in_sync: true }),
+                example_node("demo-0-0", Role::Primary),
+                example_node("demo-0-1", Role::Replica { in_sync: true }),
             ],
             converged: true,
             complete: true,
