@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from harness import operator
+from harness import keys, operator
 from harness.cache import Cache
 from harness.kubectl import Kubectl, KubectlError
 
@@ -26,6 +26,15 @@ def cache(kubectl: Kubectl) -> Cache:
     cache.apply()
     cache.await_ready()
     return cache
+
+
+@pytest.fixture
+def written(cache: Cache) -> keys.Items:
+    """Keys that the cache's primaries and replicas all hold."""
+    written = keys.items("key", 10_000)
+    keys.write(cache.client(), written)
+    cache.await_copies(len(written))
+    return written
 
 
 @pytest.hookimpl(wrapper=True)

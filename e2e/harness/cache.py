@@ -1,9 +1,12 @@
 """One CacheCluster, as its user sees it."""
 
 import base64
+import json
 from dataclasses import dataclass
+from itertools import count
 
 import redis
+from redis.crc import key_slot
 
 from harness.kubectl import Kubectl, Object, condition
 from harness.waiting import wait_for
@@ -12,6 +15,8 @@ REDIS_PORT = 6379
 CLUSTER_PORT = 6380
 # Above the 5 s for which a node may hold a request.
 CLIENT_TIMEOUT_SECONDS = 10
+# Far below the 40 s or more that Kubernetes takes to notice a dead machine.
+FAILOVER_SECONDS = 10
 
 
 def manifest(name: str = "demo", **fields: object) -> Object:
@@ -46,13 +51,55 @@ class Cache:
     def primaries(self) -> list[str]:
         return list(self.get()["status"]["primaries"])
 
+    def topology(self) -> Object:
+        stored = self.kubectl.get("configmap", f"{self.name}-topology")
+        topology: Object = json.loads(stored["data"]["topology.json"])
+        return topology
+
+    def stored_primaries(self) -> list[str]:
+        """Unlike the status, this needs no leader."""
+        return [shard["primary"]["name"] for shard in self.topology()["shards"]]
+
     def pods(self) -> dict[str, Object]:
         pods = self.kubectl.items("pods", f"--selector=ringcache.dev/cluster={self.name}")
         return {pod["metadata"]["name"]: pod for pod in pods}
 
     def machines(self) -> dict[str, str]:
-        """By pod."""
-        return {name: pod["spec"]["nodeName"] for name, pod in self.pods().items()}
+        """By pod, for those that are scheduled."""
+        specs = ((name, pod["spec"]) for name, pod in self.pods().items())
+        return {name: spec["nodeName"] for name, spec in specs if "nodeName" in spec}
+
+    def routed(self) -> set[str]:
+        """The pods that the cluster's Service leads to."""
+        selector = f"--selector=kubernetes.io/service-name={self.name}"
+        slices = self.kubectl.items("endpointslices", selector)
+        return {to["targetRef"]["name"] for it in slices for to in it["endpoints"] or []}
+
+    def await_promotion(self, shard: int, former: str, seconds: float = FAILOVER_SECONDS) -> str:
+        """Gives the event's text."""
+        wait_for("a new primary", lambda: self.stored_primaries()[shard] != former, seconds)
+        about = f"primary {former} "
+        return wait_for("an event", lambda: [e for e in self.events("Promoted") if about in e])[-1]
+
+    def await_copies(self, keys: int) -> None:
+        """Replication is asynchronous, and a fault takes what is still on its way."""
+        client = self.cluster_client()
+        replicas = [client.get_redis_connection(node) for node in client.get_replicas()]
+        wait_for("the replicas", lambda: sum(replica.dbsize() for replica in replicas) == keys)
+
+    def await_recovery(self, seconds: float = 120) -> None:
+        """Unlike `await_ready`, it is not misled by a status from before a fault."""
+
+        def is_whole() -> bool:
+            shards = self.topology()["shards"]
+            standings = [[it["standing"] for it in shard["replicas"]] for shard in shards]
+            wanted = ["guard"] * self.get()["spec"]["replicasPerShard"]
+            return all(it == wanted for it in standings) and self.reason("Ready") == "Ready"
+
+        wait_for("every replica to be back", is_whole, seconds)
+
+    def failovers(self) -> list[str]:
+        return self.events("Promoted") + self.events("ShardLost")
 
     def events(self, reason: str) -> list[str]:
         found = self.kubectl.items("events", f"--field-selector=reason={reason}")
@@ -72,6 +119,19 @@ class Cache:
             password=self.password(),
             socket_timeout=CLIENT_TIMEOUT_SECONDS,
         )
+
+    def client_of(self, pod: str) -> redis.Redis:
+        return self.client(self.pods()[pod]["status"]["podIP"])
+
+    def key_of(self, shard: int) -> str:
+        """It is a hash tag too, so that any suffix keeps it in that shard."""
+        ring = self.topology()["ring"]
+        tags = (f"{{{n}}}" for n in count())
+
+        def owner(slot: int) -> object:
+            return next((owner for at, owner in ring if at >= slot), ring[0][1])
+
+        return next(tag for tag in tags if owner(key_slot(tag.encode())) == shard)
 
     def cluster_client(self) -> redis.RedisCluster:
         return redis.RedisCluster(

@@ -1,4 +1,4 @@
-"""Faults of the Kubernetes cluster itself, made by its provider. Each ends with its block."""
+"""The machines of the Kubernetes cluster, through its provider. A fault ends with its block."""
 
 import os
 import subprocess
@@ -12,12 +12,31 @@ from harness.waiting import wait_for
 PROVIDERS = Path(__file__).parent.parent / "providers"
 
 
+def provider(*arguments: str | Path) -> str:
+    command = [PROVIDERS / os.environ["E2E_PROVIDER"], *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def workers() -> list[str]:
+    return sorted(Kubectl().names("nodes", "--selector=!node-role.kubernetes.io/control-plane"))
+
+
 @contextmanager
-def unplugged(machine: str) -> Iterator[None]:
+def cordoned(*machines: str) -> Iterator[None]:
+    Kubectl().run("cordon", *machines)
+    try:
+        yield
+    finally:
+        Kubectl().run("uncordon", *machines)
+
+
+@contextmanager
+def unplugged(machine: str, await_return: bool = True) -> Iterator[None]:
     """Its processes run on, and its peers get silence."""
     with _fault("cut", "heal", machine):
         yield
-    _await_heartbeat(machine)
+    if await_return:
+        _await_heartbeat(machine)
 
 
 @contextmanager
@@ -36,12 +55,11 @@ def api_server_paused() -> Iterator[None]:
 
 @contextmanager
 def _fault(begin: str, end: str, *arguments: str) -> Iterator[None]:
-    provider = PROVIDERS / os.environ["E2E_PROVIDER"]
-    subprocess.run([provider, begin, *arguments], check=True)
+    provider(begin, *arguments)
     try:
         yield
     finally:
-        subprocess.run([provider, end, *arguments], check=True)
+        provider(end, *arguments)
 
 
 def _await_heartbeat(machine: str) -> None:

@@ -1,26 +1,54 @@
 """The operator, as `e2e/run` installed it."""
 
-from harness.kubectl import Kubectl, Object
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.kubectl import Kubectl, KubectlError, Object, condition
 from harness.waiting import wait_for
 
 KUBECTL = Kubectl("ringcache-system")
 DEPLOYMENT = "deployment/ringcache-operator"
+REPLICAS = 2
 
 
-def pod() -> Object:
-    (only,) = KUBECTL.items("pods")
-    return only
+def pods() -> dict[str, Object]:
+    return {pod["metadata"]["name"]: pod for pod in KUBECTL.items("pods")}
 
 
-def machine() -> str:
-    return str(pod()["spec"]["nodeName"])
+def leader() -> Object:
+    """Its pod, once every operator is ready."""
+
+    def find() -> Object | None:
+        holder = KUBECTL.get("lease", "ringcache-operator")["spec"].get("holderIdentity")
+        found = pods()
+        ready = [condition(pod, "Ready").get("status") == "True" for pod in found.values()]
+        return found.get(holder) if ready == [True] * REPLICAS else None
+
+    return wait_for("a leader", find, despite=(KubectlError,))
 
 
 def restart() -> None:
     KUBECTL.run("delete", "pods", "--all")
-    wait_for("a new operator pod", lambda: KUBECTL.items("pods"))
-    KUBECTL.run("wait", "--for=condition=Ready", "--timeout=60s", "pods", "--all")
+    leader()
 
 
-def recent_log() -> str:
-    return KUBECTL.run("logs", DEPLOYMENT, "--tail=60")
+@contextmanager
+def stopped() -> Iterator[None]:
+    KUBECTL.run("scale", DEPLOYMENT, "--replicas=0")
+    try:
+        wait_for("the operators to end", lambda: not pods())
+        yield
+    finally:
+        KUBECTL.run("scale", DEPLOYMENT, f"--replicas={REPLICAS}")
+        leader()
+
+
+def metrics() -> str:
+    """Of all the operators, end to end."""
+    paths = (f"/api/v1/namespaces/{KUBECTL.namespace}/pods/{pod}:9090/proxy" for pod in pods())
+    return "".join(KUBECTL.run("get", f"--raw={path}/metrics") for path in paths)
+
+
+def recent_log(lines: int = 60) -> str:
+    every = ("--selector=app.kubernetes.io/component=operator", "--prefix", "--ignore-errors")
+    return KUBECTL.run("logs", *every, f"--tail={lines}")

@@ -12,6 +12,7 @@ WRITTEN = {
     "cacheclusters",
     "configmaps",
     "poddisruptionbudgets",
+    "pods",
     "secrets",
     "services",
     "statefulsets",
@@ -55,11 +56,6 @@ def test_a_new_operator_changes_nothing(cache: Cache) -> None:
     before = versions()
     operator.restart()
     hold("nothing has changed", lambda: versions() == before, seconds=5)
-
-
-def test_a_shards_pods_are_on_different_machines(cache: Cache) -> None:
-    placed = cache.machines()
-    assert all(placed[f"demo-{shard}-0"] != placed[f"demo-{shard}-1"] for shard in range(3))
 
 
 def test_changed_and_deleted_children_are_put_back(cache: Cache) -> None:

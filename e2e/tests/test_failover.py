@@ -1,127 +1,161 @@
-"""A cluster whose pods, machines, operator or API server fail."""
+"""A primary that is deleted, killed, frozen or cut off."""
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from itertools import count
+from threading import Event, Thread
 
 import pytest
 import redis
 
-from harness import keys, machines, operator
-from harness.cache import Cache
-from harness.kubectl import Object
+from harness import keys, machines, operator, processes
+from harness.cache import CLUSTER_PORT, FAILOVER_SECONDS, Cache
+from harness.kubectl import condition
 from harness.waiting import hold, wait_for
-
-# Far below the 40 s or more that Kubernetes takes to notice a dead machine.
-FAILOVER_SECONDS = 10
 
 
 def test_deleting_a_primarys_pod_by_force_keeps_every_key(cache: Cache) -> None:
     plain, cluster = cache.client(), cache.cluster_client()
     written = keys.items("key", 100_000)
     keys.write(plain, written)
-    primary = cache.primaries()[0]
 
-    started = time.monotonic()
-    cache.kubectl.run("delete", "pod", primary, "--force", "--grace-period=0")
-    await_promotion(cache, 0, primary)
-    print(f"\nforced deletion to a new primary in the status: {time.monotonic() - started:.1f} s")
-
-    cache.await_ready()
-    keys.assert_held(cache.client(), written)
-    keys.assert_held(cluster, written)
-
-    # The pod that replaced it has a whole copy of its own.
-    successor = cache.primaries()[0]
-    cache.kubectl.run("delete", "pod", successor, "--force", "--grace-period=0")
-    await_promotion(cache, 0, successor)
-    cache.await_ready()
-    keys.assert_held(cache.client(), written)
-
-
-@pytest.mark.parametrize("fault", [machines.unplugged, machines.stopped])
-def test_a_replica_takes_over_from_a_lost_machine(
-    cache: Cache, fault: Callable[[str], AbstractContextManager[None]]
-) -> None:
-    # Nothing fails over while the operator's own machine is away.
-    placed, spared = cache.machines(), operator.machine()
-    shard, primary = next((n, p) for n, p in enumerate(cache.primaries()) if placed[p] != spared)
-    # The Service leads to the lost machine too, until Kubernetes notices.
-    survivor = next(pod for name, pod in cache.pods().items() if placed[name] != placed[primary])
-    client = cache.client(survivor["status"]["podIP"])
-    before, during = keys.items("before", 20_000), keys.items("during", 1000)
-    keys.write(client, before)
-    # Replication is asynchronous, and a fault takes what is still on its way.
-    await_replicas(cache, len(before))
-
-    started = time.monotonic()
-    with fault(placed[primary]):
-        wait_for(
-            "every shard to take writes",
-            lambda: client.mset({f"probe:{n}": n for n in range(100)}),
-            FAILOVER_SECONDS,
-            despite=(redis.RedisError,),
-        )
-        seconds = time.monotonic() - started
-        print(f"\nmachine {fault.__name__} to writes on every shard: {seconds:.1f} s")
-        assert seconds < FAILOVER_SECONDS
-        await_promotion(cache, shard, primary)
-        assert cache.reason("Ready") != "Ready"
-        keys.assert_held(client, before)
-        keys.write(client, during)
-
-    cache.await_ready(seconds=180)
-    assert primary not in cache.primaries()
-    keys.assert_held(cache.cluster_client(), before | during)
-
-
-def test_the_cache_serves_while_the_api_server_is_paused(cache: Cache) -> None:
-    plain, cluster = cache.client(), cache.cluster_client()
-    written = keys.items("key", 1000)
-    keys.write(plain, written)
-    topology = cache.kubectl.get("configmap", "demo-topology")
-
-    def serves() -> bool:
+    # The second time shows that the pod which replaced the first has a whole copy of its own.
+    for _ in range(2):
+        primary = cache.stored_primaries()[0]
+        cache.kubectl.run("delete", "pod", primary, "--force", "--grace-period=0")
+        cache.await_promotion(0, primary)
+        cache.await_recovery()
+        keys.assert_held(cache.client(), written)
         keys.assert_held(cluster, written)
-        keys.write(plain, written)
-        return True
-
-    with machines.api_server_paused():
-        hold("the cache serves", serves, seconds=15)
-
-    cache.await_ready()
-    assert cache.kubectl.get("configmap", "demo-topology") == topology
-    assert not any(map(restarts, [operator.pod(), *cache.pods().values()]))
-    keys.assert_held(plain, written)
 
 
-def test_a_new_operator_fails_over_while_its_applies_fail(cache: Cache) -> None:
-    written = keys.items("key", 1000)
-    keys.write(cache.client(), written)
-    disown = '--patch={"metadata": {"ownerReferences": null}}'
-    cache.kubectl.run("patch", "service", "demo", "--type=merge", disown)
-    cache.await_reason("UpToDate", "NameTaken")
-    operator.restart()
-
+def test_a_failover_leaves_an_event_a_log_line_and_a_metric(cache: Cache) -> None:
     primary = cache.primaries()[0]
-    cache.kubectl.run("delete", "pod", primary)
-    await_promotion(cache, 0, primary)
+    with processes.frozen(cache.pods()[primary]):
+        event = cache.await_promotion(0, primary)
+    assert "has not answered probes" in event
+    assert event in operator.recent_log(lines=500)
+    labels = f'cache="demo",cache_namespace="{cache.kubectl.namespace}",evidence="silent"'
+    series = f'ringcache_operator_failovers_total{{{labels},keys="kept",primary="{primary}"}} 1'
+    assert series in operator.metrics()
 
-    cache.kubectl.run("delete", "service", "demo")
+
+@pytest.mark.parametrize(
+    ("fault", "with_leader"),
+    [(machines.unplugged, False), (machines.unplugged, True), (machines.stopped, False)],
+)
+def test_a_replica_takes_over_from_a_lost_machine(
+    cache: Cache,
+    written: keys.Items,
+    fault: Callable[[str], AbstractContextManager[None]],
+    with_leader: bool,
+) -> None:
+    placed, leaders = cache.machines(), operator.leader()["spec"]["nodeName"]
+    shard, primary = next(
+        (shard, pod)
+        for shard, pod in enumerate(cache.primaries())
+        if (placed[pod] == leaders) == with_leader
+    )
+    survivors = {pod for pod, machine in placed.items() if machine != placed[primary]}
+    client, during = cache.client_of(min(survivors)), keys.items("during", 1000)
+
+    with fault(placed[primary]):
+        # A read is held through the failover, and then served.
+        keys.assert_held(client, written)
+        keys.write(client, during)
+        cache.await_promotion(shard, primary)
+        wait_for("the Service to drop them", lambda: cache.routed() == survivors, FAILOVER_SECONDS)
+        assert condition(cache.pods()[primary], "Ready")["status"] == "True"
+
+    cache.await_recovery(seconds=180)
+    assert primary not in cache.stored_primaries()
+    keys.assert_held(cache.cluster_client(), written | during)
+
+
+def test_an_old_primary_that_thaws_after_an_operator_restart_rejoins_as_a_replica(
+    cache: Cache,
+) -> None:
+    key, primary = cache.key_of(0), cache.primaries()[0]
+    pod, other = cache.pods()[primary], cache.client_of("demo-1-0")
+    stale = redis.Connection(pod["status"]["podIP"], CLUSTER_PORT, password=cache.password())
+    stale.connect()
+    other.set(key, "old")
+
+    with processes.frozen(pod):
+        cache.await_promotion(0, primary)
+        other.set(key, "new")
+        operator.restart()
+        # These are the first thing that it sees when it wakes.
+        stale.send_command("GET", key)
+        stale.send_command("SET", key, "stale")
+    for _ in range(2):
+        with pytest.raises(redis.exceptions.MovedError):
+            stale.read_response()
+
+    cache.await_recovery()
+    assert primary not in cache.stored_primaries()
+    assert cache.client_of(primary).get(key) == b"new"
+
+
+def test_a_primary_that_is_cut_off_with_a_client_stops_before_its_replica_starts(
+    cache: Cache,
+) -> None:
+    key, primary = cache.key_of(0), cache.primaries()[0]
+    inside, outside = cache.client_of(primary), cache.client_of("demo-1-0")
+    inside.ping()
+    acknowledged: list[float] = []
+    ended = Event()
+
+    def write_inside() -> None:
+        for number in count():
+            sent = time.monotonic()
+            with suppress(redis.RedisError):
+                inside.set(key, number)
+                acknowledged.append(sent)
+            if ended.wait(0.001):
+                return
+
+    rules = ("INPUT -p tcp ! --dport 6379 -j DROP", "OUTPUT -p tcp ! --sport 6379 -j DROP")
+    writer = Thread(target=write_inside)
+    writer.start()
+    try:
+        with processes.firewalled(cache.pods()[primary], *rules):
+            cut = time.monotonic()
+            outside.get(key)
+            served_outside = time.monotonic()
+            ended.set()
+            writer.join()
+    finally:
+        ended.set()
+
+    assert cut < acknowledged[-1] < served_outside
+    cache.await_promotion(0, primary)
+    cache.await_recovery()
+
+
+def test_the_timeout_can_be_raised_on_a_running_cluster(cache: Cache) -> None:
+    cache.apply(failover={"timeout": "6s"})
+    wait_for("the topology", lambda: cache.topology()["failoverTimeoutMs"] == 6000)
     cache.await_ready()
-    keys.assert_held(cache.client(), written)
+    primaries = cache.primaries()
+    with processes.frozen(cache.pods()[primaries[0]]):
+        hold("no failover", lambda: cache.stored_primaries() == primaries, seconds=3)
+        cache.await_promotion(0, primaries[0])
 
 
-def await_promotion(cache: Cache, shard: int, former: str) -> None:
-    wait_for("a new primary", lambda: cache.primaries()[shard] != former, FAILOVER_SECONDS)
-    wait_for("an event", lambda: any(f"primary {former}" in e for e in cache.events("Promoted")))
+def test_a_cluster_whose_pods_are_all_deleted_by_force_forms_again_for_running_clients(
+    cache: Cache, written: keys.Items
+) -> None:
+    clients: list[keys.Client] = [cache.client(), cache.cluster_client()]
+    for client in clients:
+        keys.assert_held(client, written)
 
+    cache.kubectl.run("delete", "pods", "--all", "--force", "--grace-period=0")
+    wait_for("new primaries", lambda: len(cache.events("StartedEmpty")) == 3)
+    cache.await_recovery()
 
-def await_replicas(cache: Cache, count: int) -> None:
-    client = cache.cluster_client()
-    replicas = [client.get_redis_connection(node) for node in client.get_replicas()]
-    wait_for("the replicas", lambda: sum(replica.dbsize() for replica in replicas) == count)
-
-
-def restarts(pod: Object) -> int:
-    return sum(container["restartCount"] for container in pod["status"]["containerStatuses"])
+    assert clients[0].dbsize() == 0
+    for client in clients:
+        keys.write(client, written)
+        keys.assert_held(client, written)

@@ -10,7 +10,13 @@ from harness.kubectl import Kubectl, KubectlError, Object, condition
 from harness.waiting import wait_for
 
 DRY_RUN = "--dry-run=server"
-DEFAULTS = {"shards": 3, "replicasPerShard": 1, "memory": "256Mi", "evictionPolicy": "LRU"}
+DEFAULTS = {
+    "shards": 3,
+    "replicasPerShard": 1,
+    "memory": "256Mi",
+    "evictionPolicy": "LRU",
+    "failover": {"timeout": "1s"},
+}
 
 
 def test_a_missing_spec_gets_the_defaults(kubectl: Kubectl) -> None:
@@ -34,6 +40,8 @@ def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
         (manifest(spec={"shards": 129}), "less than or equal to 128"),
         (manifest(spec={"replicasPerShard": -1}), "greater than or equal to 0"),
         (manifest(spec={"evictionPolicy": "LFU"}), 'supported values: "LRU"'),
+        (manifest(spec={"failover": {"timeout": "2"}}), "written like 800ms"),
+        (manifest(spec={"failover": {"timeout": "100ms"}}), "from 500ms to 30s"),
         (manifest(spec={"replicas": 2}), "unknown field"),
         (manifest("a" * 49), "at most 48 characters"),
         (manifest("my.cache"), "have no dots"),

@@ -167,6 +167,32 @@ fn behind_proxies_on_loopback_nodes_know_each_other_and_fail_over() {
 }
 
 #[test]
+fn a_node_of_another_cluster_at_a_dead_primarys_address_is_neither_followed_nor_steered() {
+    let mut cluster = Supervised::unformed(1, 1, CALM_MS, &[]);
+    let member = &cluster.nodes[0].member;
+    let [admin, peer] = [member.admin, member.peer].map(Valve::before);
+    cluster.edit_candidate(0, |pod| (pod.admin, pod.peer) = (admin.address, peer.address));
+    cluster.start_control();
+    cluster.await_whole();
+    let model = filled(&cluster, 0);
+    // It has the same name and cluster id, so that only its certificate tells it apart.
+    let other = Supervised::start(1, 0, CALM_MS);
+    let stranger = &other.nodes[0];
+    let topology = stranger.topology().unwrap();
+
+    admin.lead_to(stranger.member.admin);
+    peer.lead_to(stranger.member.peer);
+    cluster.kill(0);
+    // The handshake fails, which comes before any greeting or request.
+    let mut log = cluster.nodes[1].server.process.lines();
+    assert!(log.any(|line| line.contains("invalid peer certificate")));
+    wait_until("the replica has taken over", || cluster.is_primary(1));
+    model.assert_held_by(&mut cluster.nodes[1].client());
+    assert_eq!(stranger.topology().unwrap(), topology);
+    assert_eq!([stranger.metric("keys"), stranger.metric("syncs_total{kind=\"full\"}")], [0, 0]);
+}
+
+#[test]
 fn a_primary_that_is_asked_to_end_is_replaced_on_its_own_word() {
     // With this timeout, waiting for its lease would pass through `TakingOver`.
     let mut cluster = Supervised::start(1, 1, 3000);

@@ -1,0 +1,51 @@
+"""Faults of the process in a pod, made from its machine and unknown to Kubernetes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.kubectl import Object
+from harness.machines import provider
+
+
+def kill(pod: Object) -> None:
+    _shell(pod, f"kill -KILL {_pid(pod)}")
+
+
+def pause(pod: Object, seconds: float) -> None:
+    pid = _pid(pod)
+    _shell(pod, f"kill -STOP {pid}; sleep {seconds}; kill -CONT {pid}")
+
+
+@contextmanager
+def frozen(pod: Object) -> Iterator[None]:
+    pid = _pid(pod)
+    _shell(pod, f"kill -STOP {pid}")
+    try:
+        yield
+    finally:
+        _shell(pod, f"kill -CONT {pid}")
+
+
+@contextmanager
+def firewalled(pod: Object, *rules: str) -> Iterator[None]:
+    """Each rule is what follows `iptables -A`, in the pod's own network."""
+    iptables = f"nsenter --net --target {_pid(pod)} iptables"
+    _shell(pod, " && ".join(f"{iptables} -A {rule}" for rule in rules))
+    try:
+        yield
+    finally:
+        _shell(pod, f"{iptables} -F")
+
+
+def restarts(pod: Object) -> int:
+    return sum(container["restartCount"] for container in pod["status"]["containerStatuses"])
+
+
+def _pid(pod: Object) -> int:
+    container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+    tasks = map(str.split, _shell(pod, "ctr --namespace k8s.io tasks list").splitlines())
+    return next(int(pid) for task, pid, _ in tasks if task == container)
+
+
+def _shell(pod: Object, script: str) -> str:
+    return provider("exec", pod["spec"]["nodeName"], "sh", "-c", script)
