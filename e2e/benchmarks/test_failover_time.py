@@ -111,9 +111,7 @@ class Trials:
         def is_there(pod: Object) -> bool:
             return bool(pod["spec"]["nodeName"] == machine)
 
-        if not any(is_there(shard.primary) for shard in self.ours.shards()):
-            shard = next(shard for shard in self.ours.shards() if is_there(shard.replica))
-            self._bring_over(shard)
+        self.cache.primary_on(machine)
         writers: dict[Row, Writer] = {}
         for system in self.systems:
             shards = system.shards()
@@ -137,12 +135,6 @@ class Trials:
             writers |= {(title, system.name, kind): it for kind, it in found.items()}
             faults.append(fault(shard))
         self._measure(writers, faults)
-
-    def _bring_over(self, shard: Shard) -> None:
-        name = shard.primary["metadata"]["name"]
-        with processes.frozen(shard.primary):
-            wait_for("a failover", lambda: name not in self.cache.stored_primaries())
-        self.cache.await_recovery()
 
     def _measure(
         self, writers: dict[Row, Writer], faults: list[AbstractContextManager[None]]

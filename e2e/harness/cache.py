@@ -8,6 +8,7 @@ from itertools import count
 import redis
 from redis.crc import key_slot
 
+from harness import processes
 from harness.kubectl import Kubectl, Object, condition
 from harness.waiting import wait_for
 
@@ -97,6 +98,16 @@ class Cache:
             return all(it == wanted for it in standings) and self.reason("Ready") == "Ready"
 
         wait_for("every replica to be back", is_whole, seconds)
+
+    def primary_on(self, machine: str) -> tuple[int, str]:
+        """A shard, and its primary. If the machine has only replicas, one is made to take over."""
+        there = sorted(pod for pod, its in self.machines().items() if its == machine)
+        if not set(there) & set(self.stored_primaries()):
+            shard = int(there[0].split("-")[-2])
+            with processes.frozen(self.pods()[self.stored_primaries()[shard]]):
+                wait_for("a failover", lambda: there[0] in self.stored_primaries())
+            self.await_recovery()
+        return next(it for it in enumerate(self.stored_primaries()) if it[1] in there)
 
     def failovers(self) -> list[str]:
         return self.events("Promoted") + self.events("ShardLost")

@@ -52,10 +52,8 @@ def test_a_replica_takes_over_from_a_lost_machine(
     with_leader: bool,
 ) -> None:
     placed, leaders = cache.machines(), operator.leader()["spec"]["nodeName"]
-    shard, primary = next(
-        (shard, pod)
-        for shard, pod in enumerate(cache.primaries())
-        if (placed[pod] == leaders) == with_leader
+    shard, primary = cache.primary_on(
+        next(machine for machine in placed.values() if (machine == leaders) == with_leader)
     )
     survivors = {pod for pod, machine in placed.items() if machine != placed[primary]}
     client, during = cache.client_of(min(survivors)), keys.items("during", 1000)

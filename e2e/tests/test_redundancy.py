@@ -13,11 +13,13 @@ def test_a_shards_copies_are_on_different_machines(cache: Cache) -> None:
 
 def test_pods_on_a_dead_machine_are_replaced(cache: Cache, written: keys.Items) -> None:
     dead = cache.machines()[cache.primaries()[0]]
+    stranded = [pod for pod, machine in cache.machines().items() if machine == dead]
     with machines.stopped(dead):
         wait_for("them to go", lambda: dead not in cache.machines().values(), seconds=120)
         cache.await_recovery()
         assert is_spread(cache)
-        assert len(cache.events("PodReplaced")) == 2
+        events = [f"deleted pod {pod}, because its machine is dead" for pod in stranded]
+        assert sorted(cache.events("PodReplaced")) == events
         keys.assert_held(cache.client(), written)
 
 

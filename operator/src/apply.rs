@@ -60,12 +60,13 @@ impl Applier<'_> {
         Ok(Arc::new(result))
     }
 
-    pub async fn delete<K: Child>(&mut self, child: &K) -> Result<(), Error> {
+    /// Says whether it was still there.
+    pub async fn delete<K: Child>(&mut self, child: &K) -> Result<bool, Error> {
         self.delete_with(child, DeleteParams::default()).await
     }
 
     /// Does not wait for the kubelet to confirm.
-    pub async fn delete_by_force<K: Child>(&mut self, child: &K) -> Result<(), Error> {
+    pub async fn delete_by_force<K: Child>(&mut self, child: &K) -> Result<bool, Error> {
         self.delete_with(child, DeleteParams::default().grace_period(0)).await
     }
 
@@ -73,16 +74,16 @@ impl Applier<'_> {
         &mut self,
         child: &K,
         params: DeleteParams,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let params =
             params.preconditions(Preconditions { uid: child.uid(), resource_version: None });
         self.applied.0.remove(&title(child));
         match self.api::<K>().delete(&child.name_any(), &params).await {
             // A conflict means that its successor has the name already.
             Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {
-                Ok(())
+                Ok(false)
             }
-            result => result.map(drop).map_err(Error::api(format!("delete {}", title(child)))),
+            result => result.map(|_| true).map_err(Error::api(format!("delete {}", title(child)))),
         }
     }
 

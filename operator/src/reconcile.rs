@@ -129,11 +129,13 @@ impl Reconciler {
         let (client, view) = (&self.client, self.loops.view(&cluster.id));
         let mut applier = Applier { client, cluster, applied: &mut notes.applied };
         for pod in placement.stranded(&view).collect::<Vec<_>>() {
-            applier.delete_by_force(pod).await?;
-            events::pod_deleted(client, cluster, pod, "its machine is dead").await;
+            if applier.delete_by_force(pod).await? {
+                events::pod_deleted(client, cluster, pod, "its machine is dead").await;
+            }
         }
-        if let Some(pod) = placement.misplaced(&view, &mut notes.passed_over) {
-            applier.delete(pod).await?;
+        if let Some(pod) = placement.misplaced(&view, &mut notes.passed_over)
+            && applier.delete(pod).await?
+        {
             let why = "a machine has opened that is further from its shard's other copies";
             events::pod_deleted(client, cluster, pod, why).await;
         }
