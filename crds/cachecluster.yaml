@@ -27,8 +27,8 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Status
       type: string
-    - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
-      name: Up-to-date
+    - jsonPath: .status.progress
+      name: Progress
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -66,11 +66,17 @@ spec:
                         self.matches('^([0-9]*[.]?[0-9]+(ms|s|m))+$') && duration(self) >=
                         duration('500ms') && duration(self) <= duration('30s')
                 type: object
+              image:
+                description: >-
+                  The nodes' image, if it is not to be the operator's own. A change replaces the
+                  pods.
+                minLength: 1
+                type: string
               memory:
                 default: 256Mi
                 description: |-
                   Each pod's memory request and limit, such as 256Mi, 1G or 1.5Gi, and at least 32Mi. A
-                  running pod keeps the size that it started with.
+                  change replaces the pods, one per shard at a time.
                 maxLength: 20
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -79,28 +85,92 @@ spec:
                     string(self).matches('^[0-9]*[.]?[0-9]+([kMGT]|[KMGT]i)?$') &&
                     !quantity(string(self)).isLessThan(quantity('32Mi')) &&
                     !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+              partitioning:
+                default:
+                  boundaries: []
+                  strategy: ConsistentHash
+                description: Which shard a key belongs to.
+                properties:
+                  boundaries:
+                    default: []
+                    description: |-
+                      For Range: where each range but the first begins, as one or two ASCII characters, in
+                      ascending order of bytes. With [G, M, S] there are four shards, and "Mary" is in the third.
+                    items:
+                      maxLength: 2
+                      minLength: 1
+                      pattern: ^[ -~]+$
+                      type: string
+                    maxItems: 127
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: >-
+                        boundaries must ascend with no repeat; digits come before capitals, and those
+                        before small letters
+                      rule: self.isSorted() && self.all(b, self.indexOf(b) == self.lastIndexOf(b))
+                  strategy:
+                    default: ConsistentHash
+                    description: |-
+                      ConsistentHash moves the fewest keys when shards changes. Modulo gives slot s to shard s mod
+                      shards. Range goes by a key's leading characters, or its hash tag's. Redis Cluster clients
+                      assume CRC16 and would send keys to the wrong node, so with Range the cluster port is off.
+                    enum:
+                    - ConsistentHash
+                    - Modulo
+                    - Range
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    Range cannot be turned on or off, since every key would change its slot; create
+                    another CacheCluster
+                  rule: (self.strategy == 'Range') == (oldSelf.strategy == 'Range')
+                - message: boundaries are only for the strategy Range
+                  rule: self.strategy == 'Range' || size(self.boundaries) == 0
               replicasPerShard:
                 default: 1
-                description: >-
-                  How many copies each shard has beside its primary. With 0, a shard's keys go
-                  with its pod.
+                description: |-
+                  How many copies each shard has beside its primary. With 0, a shard's keys are lost when
+                  its pod fails.
                 format: int32
                 maximum: 8.0
                 minimum: 0.0
                 type: integer
+              resize:
+                default:
+                  allowEviction: false
+                  mibPerSecond: 32
+                description: How changes of shards and memory are made.
+                properties:
+                  allowEviction:
+                    default: false
+                    description: |-
+                      Fewer shards or less memory wait while the keys would not fit. With this they go ahead, and
+                      the least recently used keys are evicted.
+                    type: boolean
+                  mibPerSecond:
+                    default: 32
+                    description: How many MiB a second each move of slots copies, or 0 for no limit.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
               shards:
                 default: 3
-                description: How many primaries share the keys. It is fixed when the cluster is created.
+                description: |-
+                  How many primaries share the keys. When it changes, slots move with their keys while they
+                  are served. `kubectl scale` sets it too.
                 format: int32
                 maximum: 128.0
                 minimum: 1.0
                 type: integer
-                x-kubernetes-validations:
-                - message: >-
-                    shards cannot change, because keys cannot move between shards; create another
-                    CacheCluster
-                  rule: self == oldSelf
             type: object
+            x-kubernetes-validations:
+            - message: with Range partitioning, shards must be one more than the number of boundaries
+              rule: >-
+                self.partitioning.strategy != 'Range' || self.shards ==
+                size(self.partitioning.boundaries) + 1
           status:
             description: What the operator last saw.
             nullable: true
@@ -108,8 +178,9 @@ spec:
               conditions:
                 default: []
                 description: |-
-                  Ready: clients can connect through the Services, and every replica is in sync. UpToDate:
-                  the pods are as the spec asks. Spread: no two copies of a shard share a machine or a zone.
+                  Ready: clients can connect through the Services, every replica is in sync, and no change is
+                  under way. Progressing: one is. Degraded: a shard lacks its primary or a replica. Spread: no
+                  two copies of a shard share a machine or a zone.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -170,6 +241,21 @@ spec:
                 items:
                   type: string
                 type: array
+              progress:
+                default: ""
+                description: What is left of a change, in a few words.
+                type: string
+              selector:
+                default: ""
+                description: Selects one pod of each shard, its primary, as a HorizontalPodAutoscaler needs.
+                type: string
+              shards:
+                default: 0
+                description: How many shards there are now.
+                format: int32
+                maximum: 65535.0
+                minimum: 0.0
+                type: integer
             type: object
         title: CacheCluster
         type: object
@@ -181,4 +267,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.shards
+        statusReplicasPath: .status.shards
       status: {}

@@ -139,8 +139,12 @@ impl Runner<'_> {
                 }
                 keys.iter().all(|key| routes.serves(key.slot()))
             }
-            (Scope::Shards(_), _) if port == Port::Plain => routes.serves_all(),
-            (Scope::Shards(_), _) => routes.serves_any(),
+            (Scope::Shards(_), _) => match port {
+                Port::Plain => routes.serves_all(),
+                Port::Cluster => routes.serves_any(),
+                // Otherwise a slot that is moving could be covered twice, or not at all.
+                Port::Peer => routes.is_settled_on(self.session.ring_digest),
+            },
             (Scope::Cursor, _) => {
                 let slot = commands::Scan::parse(args)?.slot();
                 if port == Port::Peer { routes.serves(slot) } else { routes.serves_all() }

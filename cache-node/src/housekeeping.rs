@@ -1,5 +1,6 @@
 //! Reclaims expired items and dead bytes while no client waits for it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::node::Node;
@@ -17,6 +18,8 @@ pub async fn run(node: &'static Node) {
         while busy && began.elapsed() < SLICE {
             busy = node.store.tidy(now);
         }
+        let stats = node.store.access(now).stats();
+        node.data_bytes.store(stats.item_bytes + stats.index_bytes, Relaxed);
         tokio::time::sleep(if busy { began.elapsed() * REST_RATIO } else { IDLE_INTERVAL }).await;
     }
 }

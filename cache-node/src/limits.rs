@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ringcache_control::memory;
 use ringcache_protocol::resp;
 use ringcache_store::Lookahead;
 
@@ -67,16 +68,12 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(memory_bytes: usize, workers: usize) -> Self {
-        // Code, stacks and TLS, then the kernel's socket buffers and page tables: a container's
-        // limit counts those too.
-        let uncounted =
-            9 * MIB + workers * MIB / 2 + (memory_bytes / 32).min(256 * MIB) + memory_bytes / 256;
         // A value is in memory several times while it is received, stored and replicated.
         let value_bytes = (memory_bytes / 16).min(512 * MIB);
         let request_bytes = (2 * value_bytes).min(1024 * MIB);
         Self {
             memory_bytes,
-            counted_bytes: memory_bytes.saturating_sub(uncounted),
+            counted_bytes: memory::counted_bytes(memory_bytes as u64, workers as u64) as usize,
             request: resp::Limits {
                 // Each takes some 60 bytes while its request is forwarded.
                 arguments: (memory_bytes / KIB).min(MIB),

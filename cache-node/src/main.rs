@@ -29,6 +29,7 @@ mod routes;
 mod serve;
 mod session;
 mod stats;
+mod sweep;
 mod worker;
 mod written;
 
@@ -54,6 +55,8 @@ struct Cli {
 enum Command {
     /// Run a sharded, replicated cluster on this machine.
     Local(local::Args),
+    /// Change the size of a running `local` cluster, and wait until that is done.
+    Scale(local::scale::Args),
     /// Run one node. Alone, it owns every slot.
     Serve(serve::Args),
 }
@@ -73,6 +76,7 @@ fn main() -> anyhow::Result<()> {
     }
     match cli.command {
         Command::Local(args) => local::run(args),
+        Command::Scale(args) => local::scale::run(args),
         Command::Serve(args) => serve::run(args),
     }
 }

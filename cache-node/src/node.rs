@@ -1,11 +1,12 @@
 //! What all of a node's threads share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
+use parking_lot::Mutex;
 use rapidhash::v3::rapidhash_v3;
-use ringcache_control::admin::{Holding, NodeStatus};
+use ringcache_control::admin::{ChangeStatus, Holding, NodeStatus};
 use ringcache_control::tls::Identity;
 use ringcache_control::{BootId, ClusterId, Epoch, InvalidTopology, Slot, Topology};
 use ringcache_store::{Budget, Config, Millis, OutOfMemory, Store};
@@ -25,6 +26,17 @@ pub struct Settings {
     /// `None` for a node that runs alone.
     pub identity: Option<Identity>,
     pub memory_bytes: usize,
+    /// Keys go to slots by their leading characters, which no cluster client can follow.
+    pub is_ranged: bool,
+}
+
+impl Settings {
+    pub fn slot_of(&self) -> fn(&[u8]) -> u16 {
+        match self.is_ranged {
+            true => |key| Slot::of_leading(key).number(),
+            false => |key| Slot::of_key(key).number(),
+        }
+    }
 }
 
 pub struct Node {
@@ -47,11 +59,18 @@ pub struct Node {
     /// The latest epoch that has taken full effect on every worker.
     pub acted_on: watch::Sender<Option<Epoch>>,
     pub workers: Vec<WorkerHandle>,
+    /// Of items and index, a moment ago. The control thread must not wait for the store's locks.
+    pub data_bytes: AtomicUsize,
+    /// When a control loop last asked for the status.
+    pub probed_at: Mutex<Instant>,
 }
 
 #[derive(Clone, Default)]
 pub struct Orders {
     pub topology: Option<Arc<Topology>>,
+    /// It has been asked to end, and serves on until it is relieved.
+    pub leaving: bool,
+    /// It serves no more, relieved or not.
     pub closing: bool,
 }
 
@@ -77,7 +96,7 @@ impl Node {
             workers: workers.len(),
             // The same on every node, so that a `SCAN` cursor survives a failover.
             seed: rapidhash_v3(settings.cluster.0.as_bytes()),
-            slot_of: |key| Slot::of_key(key).number(),
+            slot_of: settings.slot_of(),
         })?;
         let (boot, topology) = fence.with(|leases, _| (leases.boot(), leases.topology().cloned()));
         Ok(Self {
@@ -89,7 +108,9 @@ impl Node {
             copy: CopyState::default(),
             right_of_way: Semaphore::new(1),
             fence,
-            orders: watch::Sender::new(Orders { topology, closing: false }),
+            orders: watch::Sender::new(Orders { topology, ..Orders::default() }),
+            data_bytes: AtomicUsize::new(0),
+            probed_at: Mutex::new(Instant::now()),
             acted_on: watch::Sender::default(),
             routes: watch::Sender::default(),
             settings,
@@ -125,6 +146,15 @@ impl Node {
     pub fn status(&self) -> NodeStatus {
         // The epoch first: what is held may be ahead of it, but never behind.
         let epoch = *self.acted_on.borrow();
+        let change = ChangeStatus {
+            leaving: self.orders.borrow().leaving,
+            data_bytes: self.data_bytes.load(Relaxed) as u64,
+            memory_bytes: self.limits.memory_bytes as u64,
+            following_ms: self.copy.following_ms(),
+            import: self.copy.import(),
+            imported: self.copy.received().imported,
+            lagging: self.backlog.lagging(),
+        };
         let original = self.backlog.offset().map(|offset| Holding::Original { offset });
         NodeStatus {
             cluster: self.settings.cluster.clone(),
@@ -133,14 +163,20 @@ impl Node {
             epoch,
             holding: original.unwrap_or_else(|| self.copy.holding()),
             leases: self.fence.with(|leases, now| leases.status(now)),
+            change,
         }
     }
 
-    /// It has a role, and the keys that go with it.
+    /// Something has come that its duty may have been waiting for.
+    pub fn review_duty(&self) {
+        self.orders.send_modify(|_| {});
+    }
+
+    /// It is a primary, or could replace one. Disruption budgets go by this.
     pub fn is_ready(&self) -> bool {
         let routes = self.routes.borrow();
-        let follows = |primary: BootId| self.copy.whole_offset(primary).is_some();
-        routes.serves_any() || routes.source().is_some_and(|primary| follows(primary.boot))
+        let is_guard = routes.source().is_some() && routes.is_in_good_standing(self.boot);
+        routes.serves_any() || is_guard && self.copy.position().is_some()
     }
 
     /// How much in replies a connection may make before it sends them.
@@ -154,16 +190,19 @@ impl Node {
         self.workers.iter().map(|worker| counter(worker.stats).get()).sum()
     }
 
-    /// The time by which the store judges expiry. A replica runs late, so that it still has a key
-    /// when the stream brings a longer life for it.
+    /// The time by which the store judges expiry, apart from clients' commands.
     pub fn store_time(&self) -> Millis {
-        const REPLICA_GRACE_MS: Millis = 10_000;
-        if self.routes.borrow().serves_any() {
-            now()
-        } else {
-            now().saturating_sub(REPLICA_GRACE_MS)
-        }
+        let routes = self.routes.borrow();
+        let shard = routes.home().filter(|_| routes.serves_any());
+        let is_importing = |shard| routes.topology()?.move_of(shard).filter(|it| it.to == shard);
+        if shard.is_some_and(|shard| is_importing(shard).is_none()) { now() } else { copy_time() }
     }
+}
+
+/// A copy runs late, so that it still has a key when the stream brings a longer life for it.
+pub fn copy_time() -> Millis {
+    const GRACE_MS: Millis = 10_000;
+    now().saturating_sub(GRACE_MS)
 }
 
 #[inline]

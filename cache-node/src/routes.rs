@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
+use rapidhash::v3::rapidhash_v3;
 use ringcache_control::duty::Duty;
-use ringcache_control::{BootId, Epoch, Member, Shard, ShardId, Slot, Topology};
+use ringcache_control::{BootId, Epoch, Member, Move, Shard, ShardId, SlotSet, Topology};
+use ringcache_store::Cursor;
 
 #[derive(Clone)]
 pub struct Routes {
     topology: Option<Arc<Topology>>,
     /// By slot.
     owners: Arc<[ShardId]>,
-    /// A bit for each slot whose requests run here. Unlike `owners`, it stays in the CPU's cache.
-    served: [u64; Slot::COUNT / 64],
+    /// The slots whose requests run here. Unlike `owners`, it stays in the CPU's cache.
+    served: SlotSet,
+    serves_all: bool,
+    /// It serves just what the ring gives its shard: no slot is changing hands.
+    is_settled: bool,
+    ring_digest: u32,
     role: Role,
 }
 
@@ -38,28 +44,65 @@ impl From<Duty> for Role {
 
 impl Default for Routes {
     fn default() -> Self {
-        Self { topology: None, owners: Arc::default(), served: [0; _], role: Role::None }
+        Self {
+            topology: None,
+            owners: Arc::default(),
+            served: SlotSet::EMPTY,
+            serves_all: false,
+            is_settled: false,
+            ring_digest: 0,
+            role: Role::None,
+        }
     }
 }
 
 impl Routes {
-    pub fn new(topology: Arc<Topology>, role: Role) -> Self {
-        let mut owners = vec![ShardId(0); Slot::COUNT];
-        for (range, shard) in topology.ring_in_force().ranges() {
-            owners[range.start().index()..=range.end().index()].fill(shard);
+    pub fn new(topology: Arc<Topology>, duty: Duty, served: SlotSet) -> Self {
+        let ring = topology.ring_in_force();
+        let owners = ring.owners();
+        let numbers = owners.iter().map(|owner| owner.0).chain([topology.shards.len() as u16]);
+        Self {
+            ring_digest: rapidhash_v3(&numbers.flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+                as u32,
+            is_settled: matches!(duty, Duty::Serve { shard, .. } if ring.slots_of(shard) == served),
+            serves_all: served == SlotSet::ALL,
+            topology: Some(topology),
+            owners: owners.into(),
+            served,
+            role: duty.into(),
         }
-        let mut served = [0; _];
-        for (slot, &owner) in owners.iter().enumerate() {
-            let is_own = matches!(role, Role::Primary { shard, .. } if shard == owner);
-            served[slot / 64] |= u64::from(is_own) << (slot % 64);
-        }
-        Self { topology: Some(topology), owners: owners.into(), served, role }
     }
 
-    /// What a primary goes by while it has no lease.
+    /// Requests for these slots wait, since they are still routed here.
+    pub fn without(&self, slots: &SlotSet) -> Self {
+        let served = self.served.clone() - slots;
+        Self { served, serves_all: false, is_settled: false, ..self.clone() }
+    }
+
+    /// What a primary goes by while it has no lease, or is handing over.
     #[cold]
     pub fn without_role(&self) -> Self {
-        Self { served: [0; _], role: Role::None, ..self.clone() }
+        Self { role: Role::None, ..self.without(&SlotSet::ALL) }
+    }
+
+    pub fn served(&self) -> &SlotSet {
+        &self.served
+    }
+
+    /// Equal on nodes that agree on every slot's shard.
+    pub fn ring_digest(&self) -> u32 {
+        self.ring_digest
+    }
+
+    /// It can answer for its shard's part of that ring.
+    pub fn is_settled_on(&self, ring_digest: u32) -> bool {
+        self.is_settled && self.ring_digest == ring_digest
+    }
+
+    /// The move for which it is the source.
+    pub fn export(&self) -> Option<&Move> {
+        let Role::Primary { shard, since } = self.role else { return None };
+        Duty::Serve { shard, since }.export(self.topology()?)
     }
 
     pub fn topology(&self) -> Option<&Topology> {
@@ -90,7 +133,7 @@ impl Routes {
 
     #[inline]
     pub fn serves(&self, slot: u16) -> bool {
-        self.served[usize::from(slot) % Slot::COUNT / 64] >> (slot % 64) & 1 != 0
+        self.served.contains(slot)
     }
 
     pub fn serves_any(&self) -> bool {
@@ -98,7 +141,7 @@ impl Routes {
     }
 
     pub fn serves_all(&self) -> bool {
-        self.serves_any() && self.topology().is_some_and(|topology| topology.shards.len() == 1)
+        self.serves_all
     }
 
     /// `None` until there is a topology.
@@ -121,11 +164,19 @@ impl Routes {
         self.led_shard(shard).map(|shard| shard.since)
     }
 
-    pub fn is_primary(&self, boot: BootId) -> bool {
-        self.topology().is_some_and(|topology| topology.led_by(boot).is_some())
+    /// It is a primary or a guard, as one that has handed over is.
+    pub fn is_in_good_standing(&self, boot: BootId) -> bool {
+        self.topology().is_some_and(|topology| {
+            topology.led_by(boot).is_some() || topology.shards.iter().any(|it| it.has_guard(boot))
+        })
     }
 
     fn led_shard(&self, shard: ShardId) -> Option<&Shard> {
         self.topology()?.shards.get(shard.index()).filter(|shard| shard.phase.has_primary())
     }
+}
+
+/// The cursor itself, or the start of the next of these slots.
+pub fn first_within(slots: &SlotSet, cursor: Cursor) -> Option<Cursor> {
+    Some(cursor.max(Cursor::start_of(slots.next_from(cursor.slot())?)?))
 }

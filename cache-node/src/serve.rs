@@ -4,12 +4,11 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use ringcache_control::tls::Identity;
-use ringcache_control::{
-    BootId, ClientAddress, ClusterId, Epoch, FailoverTimeout, Member, Ring, Shard, Topology, ports,
-};
+use ringcache_control::{BootId, ClientAddress, ClusterId, Member, Ring, Shard, Topology, ports};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
@@ -60,6 +59,12 @@ pub struct Args {
     /// A file to write the boot id to, such as the container's termination log.
     #[arg(long, help_heading = "In a cluster", requires = "cluster_id")]
     boot_id_file: Option<PathBuf>,
+    /// Give keys to slots by their leading characters, as every node of the cluster must.
+    #[arg(long, help_heading = "In a cluster", requires = "cluster_id")]
+    range_partitioning: bool,
+    /// After SIGTERM, serve on for at most this long while others take its work over.
+    #[arg(long, help_heading = "In a cluster", default_value_t = 60)]
+    leave_seconds: u64,
     /// Exit when standard input closes, as it does when the parent process dies.
     #[arg(long, help_heading = "In a cluster")]
     exit_with_stdin: bool,
@@ -97,8 +102,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         listeners.start(node);
         info!(name = node.settings.name, boot = %node.boot, workers, "started");
         let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
+        let leaving = async {
+            terminate.recv().await;
+            leave(node, Duration::from_secs(args.leave_seconds)).await;
+        };
         tokio::select! {
-            _ = terminate.recv() => leave(node).await,
+            () = leaving => {}
             _ = interrupt.recv() => {}
             _ = tokio::io::copy(&mut stdin, &mut sink), if args.exit_with_stdin => {}
         }
@@ -125,6 +134,7 @@ impl Args {
             password: self.node.password()?,
             identity: identity.transpose()?,
             memory_bytes: self.node.memory.try_into()?,
+            is_ranged: self.range_partitioning,
         })
     }
 
@@ -193,9 +203,13 @@ impl Listeners {
         listen::share_out(node, self.redis, |worker, stream| {
             client::serve(worker, stream, Port::Plain)
         });
-        listen::share_out(node, self.cluster, |worker, stream| {
-            client::serve(worker, stream, Port::Cluster)
-        });
+        if node.settings.is_ranged {
+            serve_here(self.cluster, client::refuse_cluster_client);
+        } else {
+            listen::share_out(node, self.cluster, |worker, stream| {
+                client::serve(worker, stream, Port::Cluster)
+            });
+        }
         serve_here(self.metrics, move |stream| http::monitoring::serve(node, stream));
         if let Some((admin, peer)) = self.internal {
             serve_here(admin, move |stream| http::admin::serve(node, stream));
@@ -225,12 +239,5 @@ fn topology_of_one(node: &Node, address: SocketAddr) -> Topology {
     let client = ClientAddress { host: address.ip().to_string(), port: address.port() };
     let name = node.settings.name.clone();
     let primary = Member { name, boot: node.boot, admin: address, peer: address, client };
-    Topology {
-        format: Topology::FORMAT,
-        cluster: node.settings.cluster.clone(),
-        epoch: Epoch(1),
-        failover_timeout: FailoverTimeout::default(),
-        ring: Ring::balanced(1),
-        shards: vec![Shard::new(primary, [])],
-    }
+    Topology::new(node.settings.cluster.clone(), Ring::balanced(1), vec![Shard::new(primary, [])])
 }

@@ -26,6 +26,8 @@ pub struct Session {
     /// The address at which the client reached this node.
     pub local_ip: IpAddr,
     pub written: Written,
+    /// Of the ring by which a peer has split its request.
+    pub ring_digest: u32,
 }
 
 impl Session {
@@ -33,10 +35,19 @@ impl Session {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
         let written = Written::default();
-        Self { port, id, version: Version::Resp2, authenticated, name: None, local_ip, written }
+        Self {
+            port,
+            id,
+            version: Version::Resp2,
+            authenticated,
+            name: None,
+            local_ip,
+            written,
+            ring_digest: 0,
+        }
     }
 
-    pub fn peer(version: Version) -> Self {
+    pub fn peer(version: Version, ring_digest: u32) -> Self {
         let (local_ip, written) = (Ipv4Addr::UNSPECIFIED.into(), Written::default());
         Self {
             port: Port::Peer,
@@ -46,6 +57,7 @@ impl Session {
             name: None,
             local_ip,
             written,
+            ring_digest,
         }
     }
 }

@@ -31,6 +31,7 @@ pub struct WorkerStats {
     pub rejected_connections: Counter,
     pub full_syncs: Counter,
     pub resumed_syncs: Counter,
+    pub switchovers: Counter,
     pub promotions: Counter,
     pub empty_starts: Counter,
 }
@@ -45,6 +46,7 @@ impl Default for WorkerStats {
             rejected_connections: Counter::default(),
             full_syncs: Counter::default(),
             resumed_syncs: Counter::default(),
+            switchovers: Counter::default(),
             promotions: Counter::default(),
             empty_starts: Counter::default(),
         }

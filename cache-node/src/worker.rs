@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::io;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use ringcache_store::{Lookahead, Millis};
 use tokio::runtime::{Builder, LocalOptions};
@@ -28,6 +29,10 @@ pub struct Worker {
     pub lookahead: RefCell<Lookahead>,
     /// Bounded, since each of these connections holds a workspace.
     gone_last: Cell<usize>,
+    /// Those that have read something, and not yet answered all of it.
+    pub busy_connections: Cell<usize>,
+    /// The process is about to exit.
+    pub is_draining: Cell<bool>,
     /// Before this time, a batch begins with no look at the lease.
     pub leased_until: Cell<Millis>,
     /// A copy of its own, so that a batch writes to no memory that workers share.
@@ -77,9 +82,11 @@ impl Worker {
         self.gone_last.update(|count| count - 1);
     }
 
-    /// Waits a moment before something is tried again, or less if the routes change.
-    pub async fn pause(&self) {
-        let _ = tokio::time::timeout(RETRY, self.node.routes.subscribe().changed()).await;
+    /// Waits a moment before something is tried again, or less if the routes change. A planned
+    /// handover takes a few milliseconds, so the first pauses are the shortest.
+    pub async fn pause(&self, waited: Duration) {
+        let pause = (waited / 4).clamp(Duration::from_millis(1), RETRY);
+        let _ = tokio::time::timeout(pause, self.node.routes.subscribe().changed()).await;
     }
 }
 
@@ -126,6 +133,8 @@ impl Unstarted {
                 links: Links::default(),
                 lookahead: RefCell::default(),
                 gone_last: Cell::new(0),
+                busy_connections: Cell::new(0),
+                is_draining: Cell::new(false),
                 leased_until: Cell::new(0),
                 routes: RefCell::new((updates, routes)),
             }));

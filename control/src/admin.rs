@@ -3,6 +3,7 @@
 //! | request | answer |
 //! | --- | --- |
 //! | `GET /v1/status` | [`NodeStatus`] |
+//! | `GET /v1/epoch` | the epoch of the node's topology, or null. Unlike the status, nodes ask this too |
 //! | `GET /v1/topology` | the node's `Topology`, or 404 |
 //! | `PUT /v1/topology` | [`NodeStatus`]; 409 and the reason if it is older, another cluster's or not valid |
 //! | `POST /v1/lease`, with an [`Ask`] | [`Grant`] |
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{BootId, ClusterId, Epoch};
 
 pub const STATUS_PATH: &str = "/v1/status";
+pub const EPOCH_PATH: &str = "/v1/epoch";
 pub const TOPOLOGY_PATH: &str = "/v1/topology";
 pub const LEASE_PATH: &str = "/v1/lease";
 
@@ -26,6 +28,35 @@ pub struct NodeStatus {
     pub holding: Holding,
     #[serde(default)]
     pub leases: LeaseStatus,
+    #[serde(default)]
+    pub change: ChangeStatus,
+}
+
+/// What planned changes go by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ChangeStatus {
+    /// It has been asked to end, and will once nothing depends on it.
+    pub leaving: bool,
+    /// Of items and index.
+    pub data_bytes: u64,
+    pub memory_bytes: u64,
+    /// How long its link to its primary has lasted.
+    pub following_ms: u64,
+    /// Those that read its stream and are too far behind to take over without a pause.
+    pub lagging: Vec<BootId>,
+    /// It has copied all of a move's keys, and is following their changes.
+    pub import: Option<Import>,
+    /// The last move that has ended in its keys, or in those of which it has a copy.
+    pub imported: Epoch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Import {
+    pub id: Epoch,
+    pub source: BootId,
+    /// Where its own stream had come when the copy was whole.
+    pub offset: u64,
 }
 
 impl NodeStatus {

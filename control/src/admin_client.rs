@@ -15,9 +15,9 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use crate::admin::{Ask, Grant, LEASE_PATH, NodeStatus, STATUS_PATH, TOPOLOGY_PATH};
+use crate::admin::{Ask, EPOCH_PATH, Grant, LEASE_PATH, NodeStatus, STATUS_PATH, TOPOLOGY_PATH};
 use crate::tls::Identity;
-use crate::{FailoverTimeout, Topology, timing};
+use crate::{Epoch, FailoverTimeout, Topology, timing};
 
 /// No topology is larger: it has to fit in a ConfigMap.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -70,6 +70,10 @@ impl AdminClient {
 
     pub async fn status(&mut self) -> Result<NodeStatus, AdminError> {
         self.call(Method::GET, STATUS_PATH, Bytes::new()).await
+    }
+
+    pub async fn epoch(&mut self) -> Result<Option<Epoch>, AdminError> {
+        self.call(Method::GET, EPOCH_PATH, Bytes::new()).await
     }
 
     pub async fn topology(&mut self) -> Result<Topology, AdminError> {

@@ -21,6 +21,25 @@ pub enum Event {
         to: String,
         evidence: Evidence,
     },
+    /// A primary handed over to a replica, as planned.
+    Switched {
+        shard: ShardId,
+        from: String,
+        to: String,
+        motive: Motive,
+    },
+    ShardAdded {
+        shard: ShardId,
+    },
+    ShardRemoved {
+        shard: ShardId,
+    },
+    /// A move has ended, and its target serves the slots.
+    Moved {
+        slots: usize,
+        from: ShardId,
+        to: ShardId,
+    },
     /// The primary failed, and no in-sync copy of its keys is left.
     Lost {
         shard: ShardId,
@@ -53,6 +72,15 @@ pub enum Event {
         name: String,
         evidence: Evidence,
     },
+}
+
+/// Why a primary hands over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motive {
+    Departing,
+    Outdated,
+    Surplus,
+    Crowded,
 }
 
 /// Why a process is taken to have failed.
@@ -97,6 +125,20 @@ impl fmt::Display for Event {
             Self::Rebuilt => write!(f, "rebuilt the stored topology"),
             Self::Promoted { shard, from, to, evidence } => {
                 write!(f, "shard {shard}: promoted {to}, because primary {from} {evidence}")
+            }
+            Self::Switched { shard, from, to, motive } => {
+                let why = match motive {
+                    Motive::Departing => "it is shutting down",
+                    Motive::Outdated => "it is to be replaced",
+                    Motive::Surplus => "its shard is to have fewer pods",
+                    Motive::Crowded => "that spreads the primaries",
+                };
+                write!(f, "shard {shard}: {from} handed over to {to}, because {why}")
+            }
+            Self::ShardAdded { shard } => write!(f, "added shard {shard}"),
+            Self::ShardRemoved { shard } => write!(f, "removed shard {shard}"),
+            Self::Moved { slots, from, to } => {
+                write!(f, "moved {slots} slots from shard {from} to shard {to}")
             }
             Self::Lost { shard, name, evidence } => {
                 write!(f, "shard {shard}: lost its keys, because primary {name} {evidence}")

@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Ask, Grant, Grantor, LeaseStatus};
-use crate::{BootId, Member, Shard, Standing, Topology};
+use crate::{BootId, Member, Phase, Shard, Standing, Topology};
 
 /// A topology that is still on its way may name a predecessor that the present one does not.
 const RECENT_PREDECESSORS: usize = 8;
@@ -26,6 +26,8 @@ pub struct Leases {
     released: bool,
     /// When the last of its predecessors' grants has run out.
     inherited_until: Duration,
+    /// The end of the lease that it had when it was told to hand over.
+    handing_over_until: Duration,
     /// By primary: those that it backs, and those that may still hold a grant of its.
     granted: BTreeMap<BootId, Granted>,
     /// By grantor.
@@ -68,6 +70,7 @@ impl Leases {
             topology: None,
             released: false,
             inherited_until: Duration::from_millis(owed_ms),
+            handing_over_until: Duration::ZERO,
             granted: BTreeMap::new(),
             held: BTreeMap::new(),
         };
@@ -80,6 +83,14 @@ impl Leases {
     /// `topology` must be later than the last. Write the [`legacy`](Self::legacy) before any other
     /// use of `self`.
     pub fn adopt(&mut self, topology: Arc<Topology>, now: Duration) {
+        // Its heir waits for that lease or for its word, so the batches under way need not fail.
+        let hands_over =
+            |it: &Shard| it.phase == Phase::Switching && it.inherits == Some(self.boot);
+        self.handing_over_until = if topology.shards.iter().any(hands_over) {
+            self.serves_until()
+        } else {
+            Duration::ZERO
+        };
         self.granted.retain(|_, granted| granted.is_backed || granted.until > now);
         self.granted.values_mut().for_each(|granted| granted.is_backed = false);
         for shard in topology.shards.iter().filter(|shard| shard.phase.has_primary()) {
@@ -153,7 +164,7 @@ impl Leases {
 
     /// It may reply as a primary before this time: zero if not at all, `MAX` if it needs no lease.
     pub fn serves_until(&self) -> Duration {
-        let Some(shard) = self.led() else { return Duration::ZERO };
+        let Some(shard) = self.led() else { return self.handing_over_until };
         let needed = shard.grantors().filter(|&(_, standing)| standing != Standing::Asked);
         let until = |guard: &Member| self.held.get(&guard.boot).map(|held| held.until);
         needed.map(|(guard, _)| until(guard).unwrap_or_default()).min().unwrap_or(Duration::MAX)
@@ -167,7 +178,7 @@ impl Leases {
 
     /// It will never serve again, and says so.
     pub fn release(&mut self) {
-        self.released = true;
+        (self.released, self.handing_over_until) = (true, Duration::ZERO);
     }
 
     pub fn status(&self, now: Duration) -> LeaseStatus {

@@ -11,6 +11,7 @@ pub type Observations = HashMap<SocketAddr, Observation>;
 
 /// How the latest probe of an address ended. Times are relative, so readers need no clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are answers")]
 pub enum Observation {
     Answered {
         status: NodeStatus,

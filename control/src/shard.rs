@@ -24,6 +24,8 @@ pub struct Shard {
 }
 
 /// ```text
+///     ┌─ Switching
+///     ▼           ⇅
 /// TakingOver ⇄ Serving ─▶ Fencing ─▶ Vacant ─▶ Lent ⇄ Returning ─▶ Serving
 ///     └───────────┴────────────────────┘└─▶ Serving
 /// ```
@@ -35,6 +37,8 @@ pub enum Phase {
     Serving,
     /// The primary was a guard of those before it, and serves once its grants have run out.
     TakingOver,
+    /// The same, but as planned: it serves as soon as the one before it has ended its stream.
+    Switching,
     /// The primary is deposed with no heir, and may not know it yet.
     Fencing,
     /// The primary has stopped for good, and no copy is left.
@@ -112,6 +116,10 @@ impl Shard {
         std::iter::once(&self.primary).chain(self.replicas.iter().map(|replica| &replica.member))
     }
 
+    pub fn has_guard(&self, boot: BootId) -> bool {
+        self.replicas.iter().any(|replica| replica.member.boot == boot && replica.in_sync())
+    }
+
     /// Those that the primary asks for leases.
     pub fn grantors(&self) -> impl Iterator<Item = (&Member, Standing)> {
         let replicas = self.replicas.iter().map(|replica| (&replica.member, replica.standing));
@@ -122,7 +130,17 @@ impl Shard {
 impl Phase {
     /// Whether the process that is named as the primary has that role.
     pub fn has_primary(self) -> bool {
-        matches!(self, Self::Serving | Self::TakingOver)
+        self == Self::Serving || self.is_changing_hands()
+    }
+
+    /// An earlier primary may still be serving.
+    pub fn is_changing_hands(self) -> bool {
+        matches!(self, Self::TakingOver | Self::Switching)
+    }
+
+    /// No primary has been serving, and no copy is left.
+    pub fn is_empty(self) -> bool {
+        matches!(self, Self::Vacant | Self::Lent | Self::Returning)
     }
 }
 

@@ -23,6 +23,13 @@ impl Slot {
         Self(CRC16.checksum(hash_tag(key).unwrap_or(key)) % Self::COUNT as u16)
     }
 
+    /// For `Range` partitioning: the first two bytes, as seven bits each. It keeps the keys' order.
+    pub fn of_leading(key: &[u8]) -> Self {
+        let key = hash_tag(key).unwrap_or(key);
+        let [first, second] = [0, 1].map(|at| key.get(at).copied().map_or(0, u16::from));
+        Self((first << 7 | second.min(127)).min(Self::COUNT as u16 - 1))
+    }
+
     pub fn all() -> impl DoubleEndedIterator<Item = Self> {
         (0..Self::COUNT as u16).map(Self)
     }

@@ -83,6 +83,12 @@ impl FailoverTimeout {
         self.tenths(50)
     }
 
+    /// How long a replica must have followed before it becomes primary just to even out the load. A
+    /// machine that keeps failing would otherwise be given primaries to fail with.
+    pub fn probation(self) -> Duration {
+        self.tenths(150)
+    }
+
     fn tenths(self, count: u64) -> Duration {
         Duration::from_millis(self.0 * count / 10)
     }

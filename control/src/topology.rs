@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BootId, ClusterId, Epoch, FailoverTimeout, Member, Phase, Ring, Shard, ShardId};
+use crate::{BootId, ClusterId, Epoch, FailoverTimeout, Member, Move, Phase, Ring, Shard, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Topology {
-    /// The version of this document's format.
+    /// The version of this document's format. Nodes pass on only the fields that they know, so a
+    /// field that changes what they do needs a new one.
     pub format: u32,
     pub cluster: ClusterId,
     pub epoch: Epoch,
@@ -19,6 +20,11 @@ pub struct Topology {
     pub ring: Ring,
     /// Indexed by [`ShardId`].
     pub shards: Vec<Shard>,
+    #[serde(default)]
+    pub moves: Vec<Move>,
+    /// `Modulo` has shaped the ring. That is balanced, but has a range for every slot.
+    #[serde(default)]
+    pub interleaved: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,17 +37,39 @@ pub enum InvalidTopology {
     TwoRoles(BootId),
     #[error("every shard on the ring has lent its slots to the others")]
     AllLent,
+    #[error("shard {0} has part in two moves, or moves slots to itself")]
+    TwoMoves(ShardId),
 }
 
 impl Topology {
     pub const FORMAT: u32 = 1;
+
+    /// The first of a cluster.
+    pub fn new(cluster: ClusterId, ring: Ring, shards: Vec<Shard>) -> Self {
+        Self {
+            format: Self::FORMAT,
+            cluster,
+            epoch: Epoch(1),
+            failover_timeout: FailoverTimeout::default(),
+            ring,
+            shards,
+            moves: Vec::new(),
+            interleaved: false,
+        }
+    }
 
     /// Checks what decoding cannot. After this, any owner on the ring is an index into `shards`.
     pub fn validate(&self) -> Result<(), InvalidTopology> {
         if self.format != Self::FORMAT {
             return Err(InvalidTopology::UnknownFormat(self.format));
         }
-        let mut owners = self.ring.virtual_nodes().iter().map(|&(_, owner)| owner);
+        let (mut moving, mut seen) =
+            (self.moves.iter().flat_map(|it| [it.from, it.to]), HashSet::new());
+        let mut owners =
+            self.ring.virtual_nodes().iter().map(|&(_, owner)| owner).chain(moving.clone());
+        if let Some(shard) = moving.find(|&shard| !seen.insert(shard)) {
+            return Err(InvalidTopology::TwoMoves(shard));
+        }
         if let Some(owner) = owners.find(|owner| owner.index() >= self.shards.len()) {
             return Err(InvalidTopology::MissingShard(owner));
         }
@@ -80,6 +108,25 @@ impl Topology {
         Ring::try_from(present.copied().collect::<Vec<_>>()).expect("some shard is not lent")
     }
 
+    pub fn move_of(&self, shard: ShardId) -> Option<&Move> {
+        self.moves.iter().find(|it| it.involves(shard))
+    }
+
+    /// It has no slots, and is not still serving any that it has given away.
+    pub fn is_spare(&self, shard: ShardId) -> bool {
+        self.ring.virtual_nodes().iter().all(|&(_, owner)| owner != shard)
+            && !self.move_of(shard).is_some_and(Move::is_committed)
+    }
+
+    /// Slots, a copy or a lease depend on that process.
+    pub fn relies_on(&self, boot: BootId) -> bool {
+        self.shards_by_id().any(|(id, shard)| {
+            let is_busy = || !self.is_spare(id) || self.move_of(id).is_some();
+            shard.grantors().any(|(member, _)| member.boot == boot)
+                || shard.primary.boot == boot && shard.phase.has_primary() && is_busy()
+        })
+    }
+
     fn is_lent(&self, shard: ShardId) -> bool {
         self.shards[shard.index()].phase == Phase::Lent
     }
@@ -108,14 +155,7 @@ mod tests {
             };
             Shard::new(primary, [])
         };
-        Topology {
-            format: Topology::FORMAT,
-            cluster: ClusterId("test".into()),
-            epoch: Epoch(1),
-            failover_timeout: FailoverTimeout::default(),
-            ring,
-            shards: primaries.iter().map(shard).collect(),
-        }
+        Topology::new(ClusterId("test".into()), ring, primaries.iter().map(shard).collect())
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ringcache_control::lease::Leases;
 use ringcache_control::{
-    BootId, ClientAddress, ClusterId, Epoch, Member, Ring, Shard, Standing, Topology,
+    BootId, ClientAddress, ClusterId, Member, Ring, Shard, Standing, Topology,
 };
 
 const PRIMARY: BootId = BootId(1);
@@ -28,12 +28,8 @@ fn topology(primary: BootId, guards: &[BootId], timeout_ms: u64) -> Arc<Topology
     let mut shard = Shard::new(member(primary), guards.iter().copied().map(member));
     shard.replicas.iter_mut().for_each(|replica| replica.standing = Standing::Guard);
     Arc::new(Topology {
-        format: Topology::FORMAT,
-        cluster: ClusterId("test".into()),
-        epoch: Epoch(1),
         failover_timeout: timeout_ms.try_into().unwrap(),
-        ring: Ring::balanced(1),
-        shards: vec![shard],
+        ..Topology::new(ClusterId("test".into()), Ring::balanced(1), vec![shard])
     })
 }
 

@@ -65,6 +65,20 @@ impl Applier<'_> {
         self.delete_with(child, DeleteParams::default()).await
     }
 
+    /// Of the cluster's own children, by their names.
+    pub async fn delete_where<K: Child>(
+        &mut self,
+        store: &Store<K>,
+        is_spare: impl Fn(String) -> bool,
+    ) -> Result<(), Error> {
+        for child in watches::children_of(store, self.cluster) {
+            if self.cluster.owns(&*child) && is_spare(child.name_any()) {
+                self.delete(&*child).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Does not wait for the kubelet to confirm.
     pub async fn delete_by_force<K: Child>(&mut self, child: &K) -> Result<bool, Error> {
         self.delete_with(child, DeleteParams::default().grace_period(0)).await

@@ -1,12 +1,14 @@
 //! A `CacheCluster` that has been checked, with the names and labels of its children.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::Resource;
-use ringcache_control::{ClusterId, FailoverTimeout, ShardId};
+use ringcache_control::{ClusterId, FailoverTimeout, Partitioning, ShardId, Spec};
 
-use crate::crd::{CacheCluster, Manifest};
+use crate::crd::{CacheCluster, CacheClusterSpec, Manifest, Strategy};
 use crate::error::Error;
 
 /// The cluster's name. The operator watches only what has this label.
@@ -15,7 +17,11 @@ pub const CLUSTER_LABEL: &str = "ringcache.dev/cluster";
 pub const ID_LABEL: &str = "ringcache.dev/cluster-id";
 /// On the pods that the cluster's Service leads to.
 pub const SERVING_LABEL: &str = "ringcache.dev/serving";
+pub const ROLE_LABEL: &str = "ringcache.dev/role";
 const SHARD_LABEL: &str = "ringcache.dev/shard";
+
+/// From a pod's start until every machine routes its Service.
+const WARM_UP: Duration = Duration::from_secs(3);
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -24,10 +30,9 @@ pub struct Cluster {
     pub namespace: String,
     pub name: String,
     pub id: ClusterId,
-    pub shards: u16,
-    pub replicas_per_shard: u16,
+    pub spec: Spec,
     pub memory_bytes: u64,
-    pub failover_timeout: FailoverTimeout,
+    pub image: Option<String>,
 }
 
 impl Cluster {
@@ -46,20 +51,14 @@ impl Cluster {
             namespace,
             name,
             id: ClusterId(uid),
-            shards: spec.shards,
-            replicas_per_shard: spec.replicas_per_shard,
+            spec: control_spec(spec).map_err(|e| Error::InvalidSpec(format!("{e:#}")))?,
             memory_bytes: spec.memory.bytes().map_err(|e| Error::InvalidSpec(e.to_string()))?,
-            failover_timeout: failover_timeout(&spec.failover.timeout)
-                .map_err(|e| Error::InvalidSpec(format!("spec.failover.timeout: {e}")))?,
+            image: spec.image.clone(),
         })
     }
 
-    pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
-        (0..self.shards).map(ShardId)
-    }
-
-    pub fn pods_per_shard(&self) -> u16 {
-        self.replicas_per_shard.saturating_add(1)
+    pub fn has_cluster_port(&self) -> bool {
+        !self.spec.partitioning.is_range()
     }
 
     /// Of its StatefulSet and its disruption budget.
@@ -70,6 +69,11 @@ impl Cluster {
     /// Of a pod and of its Service.
     pub fn pod_name(&self, shard: ShardId, ordinal: u16) -> String {
         format!("{}-{shard}-{ordinal}", self.name)
+    }
+
+    /// The inverse of [`Self::shard_name`].
+    pub fn shard_named(&self, name: &str) -> Option<ShardId> {
+        name.strip_prefix(&self.name)?.strip_prefix('-')?.parse().ok().map(ShardId)
     }
 
     /// The inverse of [`Self::pod_name`].
@@ -142,8 +146,31 @@ impl Cluster {
     }
 }
 
+fn control_spec(spec: &CacheClusterSpec) -> anyhow::Result<Spec> {
+    let boundaries = &spec.partitioning.boundaries;
+    let partitioning = match spec.partitioning.strategy {
+        Strategy::ConsistentHash => Partitioning::ConsistentHash,
+        Strategy::Modulo => Partitioning::Modulo,
+        Strategy::Range => {
+            ensure!(boundaries.len() + 1 == usize::from(spec.shards), "each shard needs a range");
+            Partitioning::range(boundaries)?
+        }
+    };
+    let rate = u64::from(spec.resize.mib_per_second) << 20;
+    Ok(Spec {
+        shards: spec.shards,
+        replicas: spec.replicas_per_shard,
+        failover_timeout: failover_timeout(&spec.failover.timeout)
+            .context("spec.failover.timeout")?,
+        partitioning,
+        allows_eviction: spec.resize.allow_eviction,
+        move_bytes_per_second: (rate > 0).then_some(rate),
+        warm_up: WARM_UP,
+    })
+}
+
 fn failover_timeout(text: &str) -> anyhow::Result<FailoverTimeout> {
-    let duration = std::time::Duration::from(text.parse::<kube::core::Duration>()?);
+    let duration = Duration::from(text.parse::<kube::core::Duration>()?);
     Ok(u64::try_from(duration.as_millis())?.try_into()?)
 }
 

@@ -22,6 +22,11 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
     kind = "CacheCluster",
     namespaced,
     status = "CacheClusterStatus",
+    scale(
+        spec_replicas_path = ".spec.shards",
+        status_replicas_path = ".status.shards",
+        label_selector_path = ".status.selector"
+    ),
     doc = "A sharded, replicated in-memory cache that Redis clients can use.",
     printcolumn(
         name = "Ready",
@@ -36,11 +41,7 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
     ),
-    printcolumn(
-        name = "Up-to-date",
-        type_ = "string",
-        json_path = ".status.conditions[?(@.type==\"UpToDate\")].status"
-    ),
+    printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     // A StatefulSet's name has at most 52 characters, and the last shard's ends in "-127".
     validation = Rule::new("size(self.metadata.name) <= 48")
@@ -48,23 +49,25 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
     validation = Rule::new("self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
         .message("metadata.name names a Service, so it must start with a letter and have no dots"),
 )]
+#[x_kube(validation = Rule::new(
+    "self.partitioning.strategy != 'Range' || self.shards == size(self.partitioning.boundaries) + 1"
+).message("with Range partitioning, shards must be one more than the number of boundaries"))]
 #[serde(rename_all = "camelCase")]
 pub struct CacheClusterSpec {
-    /// How many primaries share the keys. It is fixed when the cluster is created.
+    /// How many primaries share the keys. When it changes, slots move with their keys while they
+    /// are served. `kubectl scale` sets it too.
     #[schemars(range(min = 1, max = 128), extend("format" = "int32"))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message(
-        "shards cannot change, because keys cannot move between shards; create another CacheCluster"
-    ))]
     #[serde(default = "default_shards")]
     pub shards: u16,
 
-    /// How many copies each shard has beside its primary. With 0, a shard's keys go with its pod.
+    /// How many copies each shard has beside its primary. With 0, a shard's keys are lost when
+    /// its pod fails.
     #[schemars(range(min = 0, max = 8), extend("format" = "int32"))]
     #[serde(default = "default_replicas_per_shard")]
     pub replicas_per_shard: u16,
 
     /// Each pod's memory request and limit, such as 256Mi, 1G or 1.5Gi, and at least 32Mi. A
-    /// running pod keeps the size that it started with.
+    /// change replaces the pods, one per shard at a time.
     #[serde(default = "default_memory")]
     pub memory: Memory,
 
@@ -75,6 +78,75 @@ pub struct CacheClusterSpec {
     /// How a failed primary is replaced.
     #[serde(default)]
     pub failover: Failover,
+
+    /// Which shard a key belongs to.
+    #[serde(default)]
+    pub partitioning: Partitioning,
+
+    /// How changes of shards and memory are made.
+    #[serde(default)]
+    pub resize: Resize,
+
+    /// The nodes' image, if it is not to be the operator's own. A change replaces the pods.
+    #[schemars(length(min = 1))]
+    pub image: Option<String>,
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
+#[x_kube(
+    validation = Rule::new("(self.strategy == 'Range') == (oldSelf.strategy == 'Range')").message(
+        "Range cannot be turned on or off, since every key would change its slot; create another CacheCluster"
+    ),
+    validation = Rule::new("self.strategy == 'Range' || size(self.boundaries) == 0")
+        .message("boundaries are only for the strategy Range"),
+)]
+pub struct Partitioning {
+    /// ConsistentHash moves the fewest keys when shards changes. Modulo gives slot s to shard s mod
+    /// shards. Range goes by a key's leading characters, or its hash tag's. Redis Cluster clients
+    /// assume CRC16 and would send keys to the wrong node, so with Range the cluster port is off.
+    #[serde(default)]
+    pub strategy: Strategy,
+
+    /// For Range: where each range but the first begins, as one or two ASCII characters, in
+    /// ascending order of bytes. With [G, M, S] there are four shards, and "Mary" is in the third.
+    #[schemars(length(max = 127), inner(length(min = 1, max = 2), pattern("^[ -~]+$")))]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    #[x_kube(validation = Rule::new("self.isSorted() && self.all(b, self.indexOf(b) == self.lastIndexOf(b))")
+        .message("boundaries must ascend with no repeat; digits come before capitals, and those before small letters"))]
+    #[serde(default)]
+    pub boundaries: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub enum Strategy {
+    #[default]
+    ConsistentHash,
+    Modulo,
+    Range,
+}
+
+#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resize {
+    /// Fewer shards or less memory wait while the keys would not fit. With this they go ahead, and
+    /// the least recently used keys are evicted.
+    #[serde(default)]
+    pub allow_eviction: bool,
+
+    /// How many MiB a second each move of slots copies, or 0 for no limit.
+    #[schemars(range(min = 0), extend("format" = "int32"))]
+    #[serde(default = "default_mib_per_second")]
+    pub mib_per_second: u32,
+}
+
+impl Default for Resize {
+    fn default() -> Self {
+        Self { allow_eviction: false, mib_per_second: default_mib_per_second() }
+    }
+}
+
+fn default_mib_per_second() -> u32 {
+    (ringcache_control::Spec::MOVE_BYTES_PER_SECOND >> 20) as u32
 }
 
 #[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
@@ -126,8 +198,9 @@ pub struct CacheClusterStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
 
-    /// Ready: clients can connect through the Services, and every replica is in sync. UpToDate:
-    /// the pods are as the spec asks. Spread: no two copies of a shard share a machine or a zone.
+    /// Ready: clients can connect through the Services, every replica is in sync, and no change is
+    /// under way. Progressing: one is. Degraded: a shard lacks its primary or a replica. Spread: no
+    /// two copies of a shard share a machine or a zone.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -135,6 +208,19 @@ pub struct CacheClusterStatus {
     /// The pod that is each shard's primary, in the order of the shards.
     #[serde(default)]
     pub primaries: Vec<String>,
+
+    /// How many shards there are now.
+    #[schemars(extend("format" = "int32"))]
+    #[serde(default)]
+    pub shards: u16,
+
+    /// Selects one pod of each shard, its primary, as a HorizontalPodAutoscaler needs.
+    #[serde(default)]
+    pub selector: String,
+
+    /// What is left of a change, in a few words.
+    #[serde(default)]
+    pub progress: String,
 }
 
 /// The definition, as `crds/` and the chart hold it.

@@ -18,13 +18,16 @@ pub async fn publish(client: &Client, cluster: &Cluster, event: &Event) {
         Event::Formed { .. } => (EventType::Normal, "Formed"),
         Event::Rebuilt => (EventType::Warning, "TopologyRebuilt"),
         Event::Promoted { .. } => (EventType::Warning, "Promoted"),
+        Event::Switched { .. } => (EventType::Normal, "SwitchedOver"),
+        Event::ShardAdded { .. } => (EventType::Normal, "ShardAdded"),
+        Event::ShardRemoved { .. } => (EventType::Normal, "ShardRemoved"),
         Event::Lost { .. } => (EventType::Warning, "ShardLost"),
         Event::Lent { .. } => (EventType::Warning, "SlotsLent"),
         Event::StartedEmpty { .. } => (EventType::Warning, "StartedEmpty"),
         Event::OutOfSync { .. } => (EventType::Warning, "ReplicaOutOfSync"),
         Event::Left { .. } => (EventType::Normal, "ReplicaLeft"),
-        // Two for each replica that starts would bury the rest.
-        Event::Joined { .. } | Event::InSync { .. } => return,
+        // There are so many of these that they would bury the rest.
+        Event::Joined { .. } | Event::InSync { .. } | Event::Moved { .. } => return,
     };
     record(client, cluster, type_, reason, "StoreTopology", event.to_string()).await;
 }

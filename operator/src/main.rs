@@ -21,8 +21,9 @@ mod monitoring;
 mod operator;
 mod placement;
 mod reconcile;
-mod sizing;
+mod rollout;
 mod status;
+mod sync;
 mod watches;
 
 use clap::Parser;

@@ -47,7 +47,7 @@ async fn operate(
 ) -> anyhow::Result<()> {
     let (queue, mut requests) = mpsc::unbounded_channel();
     let watches = Watches::start(&client, &queue).await?;
-    let loops = ControlLoops::new(client.clone(), watches.clone(), queue.clone());
+    let loops = ControlLoops::new(client.clone(), watches.clone(), queue.clone(), leads.clone());
     tokio::spawn(loops.clone().run());
     let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, ports::METRICS)).await;
     tokio::spawn(monitoring::serve(listener.context("cannot listen for metrics")?));

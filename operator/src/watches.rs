@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{Node, Pod, Service};
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -44,6 +44,7 @@ pub struct Watches {
     pub endpoints: Store<EndpointSlice>,
     pub pods: Store<Pod>,
     nodes: Store<Node>,
+    ending_namespaces: Store<Namespace>,
     /// Marked whenever any of the above changes.
     pub changes: watch::Receiver<()>,
 }
@@ -54,7 +55,9 @@ impl Watches {
         let (changed, changes) = watch::channel(());
         let starter = Starter { client, queue, changed };
         let manifests = starter.watch_manifests().await?;
-        let (nodes, stateful_sets, budgets, services, endpoints, pods) = tokio::try_join!(
+        let ending = watcher::Config::default().fields("status.phase=Terminating");
+        let (ending_namespaces, nodes, stateful_sets, budgets, services, endpoints, pods) = tokio::try_join!(
+            starter.watch(ending, |_| {}, |_, _| {}),
             starter.watch_nodes(manifests.clone()),
             starter.watch_children(),
             starter.watch_children(),
@@ -62,7 +65,28 @@ impl Watches {
             starter.watch_children(),
             starter.watch_children(),
         )?;
-        Ok(Self { manifests, stateful_sets, budgets, services, endpoints, pods, nodes, changes })
+        Ok(Self {
+            manifests,
+            stateful_sets,
+            budgets,
+            services,
+            endpoints,
+            pods,
+            nodes,
+            ending_namespaces,
+            changes,
+        })
+    }
+
+    /// A namespace's pods are deleted first, and the manifest only once they have gone.
+    pub fn is_being_deleted(&self, manifest: &Manifest) -> bool {
+        let namespace = ObjectRef::new(&manifest.namespace().unwrap_or_default());
+        manifest.meta().deletion_timestamp.is_some()
+            || self.ending_namespaces.get(&namespace).is_some()
+    }
+
+    pub fn machine(&self, name: &str) -> Option<Machine> {
+        self.nodes.get(&ObjectRef::new(name)).map(|node| Machine::from(&*node))
     }
 
     pub fn machines(&self) -> Vec<Machine> {

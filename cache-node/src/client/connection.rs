@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{sleep, timeout};
 
-use super::Workspace;
+use super::{Busy, Workspace};
 use crate::batch::Rest;
 use crate::buffer::Buffer;
 use crate::commands::{Quorum, Wait};
@@ -75,6 +75,10 @@ impl Connection {
         let mut turn_bytes = 0;
         loop {
             let mut work = self.idle().await?;
+            if self.worker.is_draining.get() {
+                return Err(Box::pin(self.close(&mut work)).await);
+            }
+            let busy = Busy::new(self.worker);
             loop {
                 let before = work.input.len();
                 let next = self.advance(&mut work).await;
@@ -90,6 +94,7 @@ impl Connection {
                     .extend(work.input.pending());
             }
             spares.give_back(node, work);
+            drop(busy);
             take_turns(&mut turn_bytes).await;
         }
     }
@@ -223,11 +228,11 @@ impl Connection {
 
     /// Pauses, unless the connection has already waited for as long as it may.
     async fn wait(&mut self) -> bool {
-        let patient = self.waiting_since.get_or_insert_with(Instant::now).elapsed() < HOLD;
-        if patient {
-            Box::pin(self.worker.pause()).await;
+        let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
+        if waited < HOLD {
+            Box::pin(self.worker.pause(waited)).await;
         }
-        patient
+        waited < HOLD
     }
 
     fn reply_with_error(&self, output: &mut Buffer, message: &str) {

@@ -27,3 +27,27 @@ pub async fn serve(worker: &'static Worker, mut stream: TcpStream, port: Port) {
     }
     node.connections.fetch_sub(1, Relaxed);
 }
+
+/// Cluster clients assume CRC16, and would send every key to the wrong node.
+pub async fn refuse_cluster_client(mut stream: TcpStream) {
+    let _ =
+        stream.write_all(b"-ERR Range partitioning has no cluster port; use the redis port\r\n");
+}
+
+/// Keeps the process from exiting while it lasts.
+struct Busy(&'static Worker);
+
+impl Busy {
+    #[inline]
+    fn new(worker: &'static Worker) -> Self {
+        worker.busy_connections.update(|count| count + 1);
+        Self(worker)
+    }
+}
+
+impl Drop for Busy {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.busy_connections.update(|count| count - 1);
+    }
+}

@@ -6,9 +6,12 @@ use ringcache_control::{BootId, Member, Shard, Slot, Topology};
 use ringcache_protocol::resp::Reply;
 
 use super::call::{keyword, quoted};
-use super::{Call, Error, Wait, slot_of};
+use super::{Call, Error, Wait};
 use crate::execute::Stop;
 use crate::session::Port;
+
+/// In a range of `CLUSTER SLOTS`, with an IPv4 address.
+const MEMBER_BYTES: usize = 85;
 
 pub fn node_id(boot: BootId) -> String {
     format!("{:0<40}", format!("{:014x}", boot.0))
@@ -29,6 +32,11 @@ pub fn asking(call: &mut Call) -> Result<(), Error> {
 pub fn cluster(call: &mut Call) -> Result<(), Error> {
     require_cluster_port(call)?;
     let topology = call.routes.topology().ok_or(Error::Stop(Stop::Wait(Wait::ForOwner)))?;
+    // With `Modulo` there is a range for every slot.
+    let copies = topology.shards.iter().map(|shard| 1 + shard.replicas.len()).max().unwrap_or(1);
+    if &*keyword(call.args.at(1)) == b"slots" {
+        call.need_for_reply(topology.ring.virtual_nodes().len() * (20 + copies * MEMBER_BYTES))?;
+    }
     let map = Map { topology, myself: call.node.boot, local_ip: call.session.local_ip };
     let reply = &mut call.reply;
     match (&*keyword(call.args.at(1)), call.args.len()) {
@@ -37,7 +45,7 @@ pub fn cluster(call: &mut Call) -> Result<(), Error> {
         (b"nodes", 2) => reply.text(&map.nodes()),
         (b"info", 2) => reply.text(&map.info()),
         (b"myid", 2) => reply.bulk(node_id(map.myself).as_bytes()),
-        (b"keyslot", 3) => reply.integer(slot_of(call.args.at(2)).into()),
+        (b"keyslot", 3) => reply.integer(Slot::of_key(call.args.at(2)).number().into()),
         (known @ (b"slots" | b"shards" | b"nodes" | b"info" | b"myid" | b"keyslot"), _) => {
             return Err(Error::arity(&format!("cluster|{}", quoted(known))));
         }

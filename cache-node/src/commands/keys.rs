@@ -1,5 +1,6 @@
 //! Commands about keys, whatever they hold.
 
+use ringcache_control::{Slot, SlotSet};
 use ringcache_store::{Access, Key};
 
 use super::call::keyword;
@@ -29,8 +30,11 @@ pub fn type_of(call: &mut Call) -> Result<(), Error> {
     Ok(())
 }
 
+/// Keys of slots that are coming or have gone are counted where they are served.
 pub fn dbsize(call: &mut Call) -> Result<(), Error> {
-    call.reply.integer(call.store.stats().keys as i64);
+    let others = SlotSet::ALL - call.routes.served();
+    let keys = call.store.keys_outside(others.iter().map(Slot::number));
+    call.reply.integer(keys as i64);
     Ok(())
 }
 

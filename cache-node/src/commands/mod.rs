@@ -17,7 +17,6 @@ mod wait;
 use std::sync::LazyLock;
 
 pub use call::{Call, Error, Wait, reply_too_large};
-use ringcache_control::Slot;
 pub use scan::Scan;
 pub use table::{COMMANDS, COUNT};
 pub use wait::Quorum;
@@ -153,10 +152,4 @@ fn unknown(args: &Args) -> Error {
     }
     format!("ERR unknown command '{}', with args beginning with: {shown}", call::quoted(args.at(0)))
         .into()
-}
-
-/// For routing a request that is not run here, and so needs no hash.
-#[inline]
-pub fn slot_of(key: &[u8]) -> u16 {
-    Slot::of_key(key).number()
 }

@@ -1,5 +1,6 @@
 //! Listing keys.
 
+use ringcache_control::SlotSet;
 use ringcache_protocol::resp::{Reply, Version};
 use ringcache_store::{Access, Cursor};
 
@@ -8,6 +9,7 @@ use super::strings::BULK_OVERHEAD_BYTES;
 use super::{Call, Error, glob};
 use crate::batch::Args;
 use crate::limits::{PATTERN_BYTES, REPLY_BATCH_BYTES, SCAN_KEYS};
+use crate::routes::first_within;
 
 /// A `SCAN` request.
 pub struct Scan<'a> {
@@ -83,7 +85,7 @@ pub fn keys(call: &mut Call) -> Result<(), Error> {
     let (pattern, room, start) =
         (pattern(call.args.at(1))?, call.reply_room(), call.reply.out.len());
     let (mut bytes, mut found) = (0, 0);
-    for_each_key(call.store, |key| {
+    for_each_key(call.store, call.routes.served(), |key| {
         if glob::matches(pattern, key) {
             bytes += key.len() + BULK_OVERHEAD_BYTES / 2;
             found += 1;
@@ -103,9 +105,9 @@ pub fn keys(call: &mut Call) -> Result<(), Error> {
     Ok(())
 }
 
-fn for_each_key(store: &mut Access, mut visit: impl FnMut(&[u8]) -> bool) {
+fn for_each_key(store: &mut Access, slots: &SlotSet, mut visit: impl FnMut(&[u8]) -> bool) {
     let (mut cursor, mut wants_more) = (Some(Cursor::START), true);
-    while let Some(at) = cursor.filter(|_| wants_more) {
+    while let Some(at) = cursor.filter(|_| wants_more).and_then(|at| first_within(slots, at)) {
         cursor = store.scan(at, |key, _| {
             wants_more = visit(key);
             wants_more

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use rand::seq::IteratorRandom;
-use ringcache_control::{AdminClient, AdminError, Epoch};
-use tokio::time::sleep;
+use ringcache_control::{AdminClient, AdminError, Epoch, Member, Topology};
+use tokio::time::{sleep, timeout};
 use tracing::debug;
 
 use crate::node::Node;
@@ -21,12 +21,23 @@ pub async fn run(node: &Node) {
         let mut client = AdminClient::new(identity.clone(), peer.admin);
         client.set_timeout(timeout);
         let compare = async {
-            let theirs = client.status().await?.epoch;
+            let theirs = client.epoch().await?;
             even_out(node, &mut client, theirs).await
         };
         if let Err(error) = compare.await {
             debug!(%error, peer = peer.name, "cannot compare topologies");
         }
+    }
+}
+
+/// Returns once the peer acts on the topology, or after a moment if it does not.
+pub async fn tell(node: &Node, peer: &Member, topology: &Topology) {
+    let Some(identity) = node.settings.identity.clone() else { return };
+    let push = async {
+        AdminClient::new(identity, peer.admin).push(serde_json::to_vec(topology)?.into()).await
+    };
+    if let Ok(Err(error)) = timeout(topology.failover_timeout.interval(), push).await {
+        debug!(%error, peer = peer.name, "cannot pass a topology on");
     }
 }
 

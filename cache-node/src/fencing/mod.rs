@@ -4,7 +4,7 @@
 //! waits behind a client, and the workers read the outcome from one atomic, in [`gate`].
 
 pub mod gate;
-mod gossip;
+pub mod gossip;
 mod pod_lock;
 mod renewal;
 mod watchdog;
@@ -84,7 +84,7 @@ impl Fence {
         self.is_stalled.load(Relaxed)
     }
 
-    fn timeout(&self) -> FailoverTimeout {
+    pub fn timeout(&self) -> FailoverTimeout {
         self.leases.lock().topology().map(|it| it.failover_timeout).unwrap_or_default()
     }
 }

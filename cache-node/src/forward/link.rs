@@ -146,6 +146,6 @@ impl Link {
 }
 
 async fn deposed(node: &Node, boot: BootId) {
-    let _ = node.routes.subscribe().wait_for(|routes| !routes.is_primary(boot)).await;
+    let _ = node.routes.subscribe().wait_for(|routes| !routes.is_in_good_standing(boot)).await;
     sleep(LAST_ANSWERS).await;
 }

@@ -1,7 +1,7 @@
 //! Running a client's requests on the nodes that own their keys.
 //!
 //! A worker has one link to each primary, shared by all its connections. A frame out holds the
-//! client's protocol version, as one byte, and then requests. The frame back holds the replies to
+//! client's protocol version, as one byte, the digest of the sender's ring, as four, and then requests. The frame back holds the replies to
 //! the first so many of them. The owner stops at a request that it does not serve, or once it has
 //! replied enough; the rest have not been run, and are sent again.
 
@@ -24,6 +24,7 @@ pub use wait::await_replicas;
 
 use crate::buffer::Buffer;
 use crate::limits::{Limits, REPLY_BATCH_BYTES};
+use crate::routes::Routes;
 use crate::worker::Worker;
 
 /// What became of a frame of requests.
@@ -48,15 +49,17 @@ impl Delivery {
     /// Sends the requests that `write` adds to the shard's primary, which may be this node.
     fn start(
         worker: &'static Worker,
+        routes: &Routes,
         shard: ShardId,
         version: Version,
         write: impl FnOnce(&mut Buffer),
     ) -> Self {
         let write_frame = |out: &mut Buffer| {
-            out.extend(&[if version == Version::Resp3 { 3 } else { 2 }]);
+            let [a, b, c, d] = routes.ring_digest().to_le_bytes();
+            out.extend(&[if version == Version::Resp3 { 3 } else { 2 }, a, b, c, d]);
             write(out);
         };
-        match worker.routes().primary(shard) {
+        match routes.primary(shard) {
             None => Self::Done(Outcome::NOT_RUN),
             Some(primary) if primary.boot != worker.node.boot => {
                 worker.links.send(worker, primary, write_frame)

@@ -39,7 +39,9 @@ pub async fn answer_link(worker: &'static Worker, mut stream: impl Stream) -> io
 
 /// Never waits, since the frames behind this one belong to other clients.
 pub fn answer(worker: &Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Buffer) {
-    let Some((&mut version, requests)) = frame.split_first_mut() else { return };
+    let Some((&mut [version, digest @ ..], requests)) = frame.split_first_chunk_mut::<5>() else {
+        return;
+    };
     let version = if version == 3 { Version::Resp3 } else { Version::Resp2 };
     let rest = batch.parse(
         worker,
@@ -49,7 +51,8 @@ pub fn answer(worker: &Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Bu
         BATCH_REQUESTS,
     );
     out.append(|out| {
-        let result = gate::run(worker, &mut Session::peer(version), batch, requests, out);
+        let mut session = Session::peer(version, u32::from_le_bytes(digest));
+        let result = gate::run(worker, &mut session, batch, requests, out);
         // While `memory` is being changed, the forwarder's limits may be higher than these.
         if let (Ok(()), Rest::Broken(error)) = (result, rest) {
             Reply { out, version }.error(&format!("ERR Protocol error: {error}"));

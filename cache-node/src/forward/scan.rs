@@ -72,12 +72,13 @@ async fn ask_owner(
     let (began, number) = (Instant::now(), at.number().to_string());
     let word = |position| if position == 1 { number.as_bytes() } else { args.at(position) };
     while began.elapsed() < HOLD {
-        let shard = worker.routes().owner(at.slot())?;
+        let routes = worker.routes();
+        let shard = routes.owner(at.slot())?;
         let write =
             |out: &mut Buffer| out.append(|out| write_request(out, (0..args.len()).map(word)));
-        match Delivery::start(worker, shard, session.version, write).outcome().await {
+        match Delivery::start(worker, &routes, shard, session.version, write).outcome().await {
             Outcome::Answered(reply) if !reply.is_empty() => return Some(reply),
-            _ => worker.pause().await,
+            _ => worker.pause(began.elapsed()).await,
         }
     }
     None

@@ -1,15 +1,15 @@
 //! Spreads a run of one client's requests over the shards, and puts the replies back in order.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ringcache_control::{Epoch, ShardId};
+use ringcache_control::ShardId;
 use ringcache_protocol::resp::{Reply, Value, Version};
 use ringcache_store::Charge;
 
 use super::merge::merge;
-use super::part::{Part, split, without_repeats, write_part};
+use super::part::{Part, Splitter, write_part};
 use super::{Delivery, Outcome, scan};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -33,8 +33,8 @@ pub struct Scatter {
     answered: usize,
     /// Every part before this has its reply.
     first_open: usize,
-    /// Of the routes that the parts were made for.
-    epoch: Option<Epoch>,
+    /// Of the ring that the parts were made for.
+    ring_digest: u32,
     stuck_since: Option<Instant>,
     held_bytes: usize,
     charge: Charge,
@@ -53,7 +53,7 @@ impl Scatter {
             parts,
             answered: 0,
             first_open: 0,
-            epoch: None,
+            ring_digest: 0,
             stuck_since: None,
             held_bytes: 0,
             charge,
@@ -84,71 +84,78 @@ impl Scatter {
             return batch.mark_answered(1);
         }
         let routes = worker.routes();
-        if !self.is_active() {
-            self.plan(&routes, session, batch, input);
-            worker.stats.forwarded.add(self.requests.len() as u64);
-        } else if self.epoch != routes.epoch() {
-            self.replan(&routes, session, batch, input);
+        let splitter = Splitter {
+            routes: &routes,
+            port: session.port,
+            slot_of: worker.node.settings.slot_of(),
+        };
+        if std::mem::replace(&mut self.ring_digest, routes.ring_digest()) != self.ring_digest
+            && self.is_active()
+        {
+            self.replan(splitter, batch, input);
         }
-        self.epoch = routes.epoch();
+        if !self.is_active() {
+            self.plan(splitter, batch, input);
+            worker.stats.forwarded.add(self.requests.len() as u64);
+        }
         if self.is_active() {
-            // Planning again may have left nothing to ask for.
-            if self.parts.get(self.first_open).is_some() {
-                self.round_trip(worker, &routes, session, batch, input).await;
-            }
+            self.round_trip(worker, &routes, session, batch, input).await;
             self.answer_complete(worker.node, session.version, batch, out);
         } else {
             // The routes have changed since the request was sent here.
-            worker.pause().await;
+            worker.pause(Duration::ZERO).await;
         }
     }
 
-    /// Takes requests up to the first that runs on this node whatever its keys.
-    fn plan(&mut self, routes: &Routes, session: &Session, batch: &Batch, input: &[u8]) {
+    /// Takes requests up to the first that runs on this node whatever its keys. One for every shard
+    /// goes alone, so that it can be run again.
+    fn plan(&mut self, splitter: Splitter, batch: &Batch, input: &[u8]) {
         for (index, request) in batch.unanswered().iter().enumerate() {
             let args = batch.args(request, input);
             let Ok(command) = commands::check(request.command, &args, true) else { break };
-            let start = self.parts.len();
-            split(&mut self.parts, routes, session.port, command, request, &args, index as u16);
-            if self.parts.len() == start {
+            let (start, is_alone) = (self.parts.len(), matches!(command.scope, Scope::Shards(_)));
+            if index == 0 || !is_alone {
+                splitter.split(&mut self.parts, command, request, &args, index as u16);
+            }
+            if self.parts.len() > start {
+                self.requests.push(Gather { command, parts: start..self.parts.len() });
+            }
+            if self.parts.len() == start || is_alone {
                 break;
             }
-            self.requests.push(Gather { command, parts: start..self.parts.len() });
         }
     }
 
-    /// Slots may have changed owner. A request that is still whole may need splitting, and two
-    /// shards' parts may now be bound for one.
-    fn replan(&mut self, routes: &Routes, session: &Session, batch: &Batch, input: &[u8]) {
+    /// Slots have changed owner, so a request that is still whole may need splitting. The parts of
+    /// one for every shard add up only under one ring.
+    fn replan(&mut self, splitter: Splitter, batch: &Batch, input: &[u8]) {
+        if matches!(self.requests[0].command.scope, Scope::Shards(_)) {
+            return self.clear();
+        }
         let mut planned = std::mem::take(&mut self.parts).into_iter();
         for (index, gather) in self.requests.iter_mut().enumerate() {
-            let (start, command) = (self.parts.len(), gather.command);
+            let start = self.parts.len();
             self.parts.extend(planned.by_ref().take(gather.parts.len()));
-            if let Some(request) =
-                index.checked_sub(self.answered).map(|at| &batch.unanswered()[at])
+            if let Some(at) = index.checked_sub(self.answered)
+                && self.parts[start..].iter().all(|part| part.reply.is_none())
             {
-                let parts = self.parts.split_off(start);
-                if parts.iter().all(|part| part.reply.is_none()) {
-                    let args = batch.args(request, input);
-                    split(
-                        &mut self.parts,
-                        routes,
-                        session.port,
-                        command,
-                        request,
-                        &args,
-                        index as u16,
-                    );
-                }
-                if self.parts.len() == start {
-                    self.parts.extend(without_repeats(parts, routes, command));
-                }
+                let request = &batch.unanswered()[at];
+                self.parts.truncate(start);
+                let args = batch.args(request, input);
+                splitter.split(&mut self.parts, gather.command, request, &args, index as u16);
             }
             gather.parts = start..self.parts.len();
         }
         let start = self.requests[self.answered].parts.start;
         self.first_open =
             start + self.parts[start..].iter().take_while(|part| part.reply.is_some()).count();
+    }
+
+    fn clear(&mut self) {
+        self.requests.clear();
+        self.parts.clear();
+        self.parts.shrink_to(BATCH_REQUESTS);
+        (self.answered, self.first_open, self.held_bytes) = (0, 0, 0);
     }
 
     async fn round_trip(
@@ -164,7 +171,7 @@ impl Scatter {
         };
         let mut deliveries = Vec::new();
         for (shard, mut group) in self.open_parts_by_shard(routes) {
-            let delivery = Delivery::start(worker, shard, session.version, |out| {
+            let delivery = Delivery::start(worker, routes, shard, session.version, |out| {
                 let full_at = out.len() + REPLY_BATCH_BYTES;
                 let fitting = group.iter().take_while(|&&index| {
                     let (part, fits) = (&self.parts[index], out.len() < full_at);
@@ -211,8 +218,7 @@ impl Scatter {
         if self.parts[self.first_open].reply.is_some() {
             self.stuck_since = None;
         } else {
-            self.stuck_since.get_or_insert_with(Instant::now);
-            worker.pause().await;
+            worker.pause(self.stuck_since.get_or_insert_with(Instant::now).elapsed()).await;
         }
     }
 
@@ -228,8 +234,7 @@ impl Scatter {
         let mut groups =
             vec![Vec::new(); routes.topology().map_or(0, |topology| topology.shards.len())];
         for index in (self.first_open..end).filter(|&index| self.parts[index].reply.is_none()) {
-            let group =
-                routes.owner(self.parts[index].slot).map(|shard| &mut groups[shard.index()]);
+            let group = self.parts[index].shard(routes).map(|shard| &mut groups[shard.index()]);
             if let Some(group) = group.filter(|group| group.len() < BATCH_REQUESTS) {
                 group.push(index);
             }
@@ -295,10 +300,7 @@ impl Scatter {
             batch.mark_answered(1);
         }
         if self.answered == self.requests.len() {
-            self.requests.clear();
-            self.parts.clear();
-            self.parts.shrink_to(BATCH_REQUESTS);
-            (self.answered, self.first_open) = (0, 0);
+            self.clear();
         }
         self.charge.set(self.held_bytes + self.parts.capacity() * size_of::<Part>());
     }

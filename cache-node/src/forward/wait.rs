@@ -70,7 +70,7 @@ fn ask(worker: &'static Worker, writes: &ShardWrites, offset: i64) -> Delivery {
     let words = ["WAIT".to_owned(), writes.since.to_string(), offset.to_string()];
     let write =
         |out: &mut Buffer| out.append(|out| write_request(out, words.iter().map(String::as_bytes)));
-    Delivery::start(worker, writes.shard, Version::Resp2, write)
+    Delivery::start(worker, &worker.routes(), writes.shard, Version::Resp2, write)
 }
 
 fn read_report(mut reply: &[u8]) -> Option<(i64, u16)> {

@@ -1,13 +1,13 @@
 //! Where the control loop probes and pushes, and primaries ask for leases. See [`ringcache_control::admin`].
 
 use std::net::TcpStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
 use ringcache_control::Topology;
-use ringcache_control::admin::{LEASE_PATH, STATUS_PATH, TOPOLOGY_PATH};
+use ringcache_control::admin::{EPOCH_PATH, LEASE_PATH, STATUS_PATH, TOPOLOGY_PATH};
 use ringcache_control::http::{Response, respond, serve_connection, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -39,7 +39,13 @@ async fn handle(node: &Node, request: Request<Incoming>) -> Response {
             Ok(ask) => json(&node.fence.with(|leases, now| leases.grant(ask, now))),
             Err(reason) => text(StatusCode::BAD_REQUEST, reason),
         },
-        (&Method::GET, STATUS_PATH) => json(&node.status()),
+        (&Method::GET, STATUS_PATH) => {
+            *node.probed_at.lock() = Instant::now();
+            json(&node.status())
+        }
+        (&Method::GET, EPOCH_PATH) => {
+            json(&node.orders.borrow().topology.as_ref().map(|it| it.epoch))
+        }
         (&Method::GET, TOPOLOGY_PATH) => match &node.orders.borrow().topology {
             Some(topology) => json(&**topology),
             None => text(StatusCode::NOT_FOUND, "this node has no topology yet"),

@@ -105,6 +105,16 @@ fn replication(page: &Page, node: &Node) -> Result<()> {
 fn failover(page: &Page, node: &Node) -> Result<()> {
     let is_leased = node.routes.borrow().serves_any() && node.fence.remaining().is_some();
     page.gauge("lease_held", "1 while it is a primary that may reply.", is_leased.into())?;
+    page.counter(
+        "switchovers_total",
+        "Times that this node took over as planned.",
+        node.total(|it| &it.switchovers),
+    )?;
+    page.gauge(
+        "slots",
+        "Slots whose requests run here.",
+        node.routes.borrow().served().len() as u64,
+    )?;
     let keys =
         [("kept", node.total(|it| &it.promotions)), ("lost", node.total(|it| &it.empty_starts))];
     page.counters("failovers_total", "Times that this node replaced a primary.", "keys", keys)

@@ -36,7 +36,7 @@ async fn handle(node: &'static Node, request: Request<Incoming>) -> Response {
         }
         "/readyz" if node.is_ready() => text(StatusCode::OK, "ok"),
         "/readyz" => {
-            text(StatusCode::SERVICE_UNAVAILABLE, "neither a primary nor a whole copy of one")
+            text(StatusCode::SERVICE_UNAVAILABLE, "neither a primary nor an in-sync replica")
         }
         _ => text(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
     }

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use ringcache_control::ClusterId;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
-use super::layout::{Listeners, Place};
+use super::layout::{Key, Listeners, Place};
 use crate::options::NodeOptions;
 
 /// Long enough for hundreds of nodes to start at once on a small machine.
@@ -31,6 +32,8 @@ pub struct Launcher {
     /// Has a lock file for each place.
     pub locks: Option<TempDir>,
     pub options: NodeOptions,
+    /// `None` lets the system choose.
+    pub port_offset: Option<u16>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,15 +46,16 @@ pub enum Change {
     Started(Running),
     Ended(ExitStatus),
     Failed(anyhow::Error),
+    Retired,
 }
 
 /// Looks after the process in one place.
 pub struct Keeper {
     pub launcher: Arc<Launcher>,
     pub place: Place,
-    /// Sent with each change, to say whose it is.
-    pub index: usize,
-    pub changes: mpsc::Sender<(usize, Change)>,
+    pub changes: mpsc::Sender<(Key, Change)>,
+    /// Once this is true, the process is asked to end and is not started again.
+    pub retired: watch::Receiver<bool>,
 }
 
 impl Keeper {
@@ -73,6 +77,9 @@ impl Keeper {
                 }
                 Err(error) => Err(error).context("cannot run this program"),
             };
+            if *self.retired.borrow() {
+                return self.report(Change::Retired).await;
+            }
             self.report(end.map_or_else(Change::Failed, Change::Ended)).await;
             tokio::select! {
                 () = pause => {}
@@ -91,11 +98,17 @@ impl Keeper {
             .with_context(|| format!("it was not listening after {START_TIMEOUT:?}"))??;
         self.place.keep_client_ports(&addresses);
         self.report(Change::Started(Running { pid, addresses })).await;
+        tokio::select! {
+            status = child.wait() => return Ok(status?),
+            Ok(_) = self.retired.wait_for(|retired| *retired) => {}
+        }
+        // It has not been waited for, so the id is still its own.
+        kill_process(Pid::from_raw(pid.try_into()?).context("its process id is 0")?, Signal::TERM)?;
         Ok(child.wait().await?)
     }
 
     async fn report(&self, change: Change) {
-        let _ = self.changes.send((self.index, change)).await;
+        let _ = self.changes.send((self.place.key, change)).await;
     }
 }
 

@@ -12,11 +12,16 @@ const MAX_NODES: usize = 500;
 /// Asks the system for any free port.
 const ANY: u16 = 0;
 
+/// A shard, and an ordinal in it.
+pub type Key = (ShardId, u16);
+
 /// What stays the same when a node's process is restarted.
 #[derive(Clone, Debug)]
 pub struct Place {
     pub name: String,
-    pub shard: ShardId,
+    pub key: Key,
+    /// Gives its ports.
+    pub number: u16,
     pub ports: Listeners<u16>,
 }
 
@@ -44,6 +49,28 @@ impl<T> Listeners<T> {
 }
 
 impl Place {
+    pub fn new(key: Key, number: u16, port_offset: Option<u16>) -> anyhow::Result<Self> {
+        let ports = match port_offset {
+            Some(offset) => numbered_ports(number, offset).with_context(|| {
+                format!("--port-offset {offset} puts ports above 65535: choose a smaller one")
+            })?,
+            None => Listeners::default(),
+        };
+        Ok(Self { name: format!("node-{}-{}", key.0, key.1), key, number, ports })
+    }
+
+    /// For a node that is added later. Where its usual ports are taken, any will do.
+    pub fn added(
+        key: Key,
+        number: u16,
+        port_offset: Option<u16>,
+        ip: IpAddr,
+    ) -> anyhow::Result<Self> {
+        let usual = Self::new(key, number, port_offset).ok();
+        let usual = usual.filter(|place| check_free(std::slice::from_ref(place), ip).is_ok());
+        usual.map_or_else(|| Self::new(key, number, None), Ok)
+    }
+
     /// Clients remember addresses, so a restart asks for the ports that the system chose before.
     pub fn keep_client_ports(&mut self, bound: &Listeners<SocketAddr>) {
         self.ports.redis = bound.redis.port();
@@ -52,21 +79,17 @@ impl Place {
     }
 }
 
-/// Without an offset, the system chooses every port.
-pub fn places(spec: Spec, port_offset: Option<u16>) -> anyhow::Result<Vec<Place>> {
+pub fn check_size(spec: &Spec) -> anyhow::Result<()> {
     let count = usize::from(spec.shards) * (usize::from(spec.replicas) + 1);
     ensure!(count <= MAX_NODES, "{count} nodes are too many: local mode runs up to {MAX_NODES}");
-    let nodes = (0..spec.shards).flat_map(|shard| (0..=spec.replicas).map(move |n| (shard, n)));
-    let place = |((shard, ordinal), index)| {
-        let ports = match port_offset {
-            Some(offset) => numbered_ports(index, offset).with_context(|| {
-                format!("--port-offset {offset} puts ports above 65535: choose a smaller one")
-            })?,
-            None => Listeners::default(),
-        };
-        Ok(Place { name: format!("node-{shard}-{ordinal}"), shard: ShardId(shard), ports })
-    };
-    nodes.zip(0..).map(place).collect()
+    Ok(())
+}
+
+/// Without an offset, the system chooses every port.
+pub fn places(spec: &Spec, port_offset: Option<u16>) -> anyhow::Result<Vec<Place>> {
+    check_size(spec)?;
+    let keys = (0..spec.shards).flat_map(|id| (0..=spec.replicas).map(move |n| (ShardId(id), n)));
+    keys.zip(0..).map(|(key, number)| Place::new(key, number, port_offset)).collect()
 }
 
 fn numbered_ports(index: u16, offset: u16) -> Option<Listeners<u16>> {
@@ -106,19 +129,15 @@ mod tests {
 
     use super::*;
 
-    fn spec(shards: u16, replicas: u16) -> Spec {
-        Spec { shards, replicas, failover_timeout: Default::default() }
-    }
-
     #[test]
     fn the_first_node_has_the_documented_ports_plus_the_offset() {
-        let first = places(spec(3, 1), Some(10)).unwrap()[0].ports;
+        let first = places(&Spec::new(3, 1), Some(10)).unwrap()[0].ports;
         assert_eq!(first.named().map(|(_, port)| port), [6389, 6390, 9100, 7396, 7397]);
     }
 
     #[test]
     fn no_port_is_used_twice_in_the_largest_cluster() {
-        let places = places(spec(125, 3), Some(0)).unwrap();
+        let places = places(&Spec::new(125, 3), Some(0)).unwrap();
         let mut ports = places.iter().flat_map(|place| place.ports.named()).map(|(_, port)| port);
         let mut seen = HashSet::new();
         assert!(ports.all(|port| port == ANY || seen.insert(port)));
@@ -126,7 +145,7 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_is_refused() {
-        assert!(places(spec(128, u16::MAX), None).is_err());
-        assert!(places(spec(1, 0), Some(60_000)).is_err());
+        assert!(places(&Spec::new(128, u16::MAX), None).is_err());
+        assert!(places(&Spec::new(1, 0), Some(60_000)).is_err());
     }
 }

@@ -4,6 +4,7 @@ mod child;
 mod layout;
 mod memory_store;
 mod report;
+pub mod scale;
 mod supervisor;
 
 use std::sync::Arc;
@@ -50,11 +51,11 @@ fn lock_directory() -> Option<TempDir> {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let password = args.node.password()?;
     let spec = Spec {
-        shards: args.shards,
-        replicas: args.replicas,
         failover_timeout: args.failover_timeout_ms,
+        ..Spec::new(args.shards, args.replicas)
     };
-    let places = layout::places(spec, (!args.free_ports).then_some(args.node.port_offset))?;
+    let port_offset = (!args.free_ports).then_some(args.node.port_offset);
+    let places = layout::places(&spec, port_offset)?;
     layout::check_free(&places, args.node.bind)?;
 
     let authority = Authority::generate()?;
@@ -66,6 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         password,
         locks: lock_directory(),
         options: args.node,
+        port_offset,
     });
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {

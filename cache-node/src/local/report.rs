@@ -14,7 +14,7 @@ pub fn say(text: impl Display) {
 }
 
 /// A heading, then a row for each node. No cell has a space in it, so that scripts can split rows.
-pub fn table(nodes: &[NodeView], running: &[Running]) -> String {
+pub fn table(nodes: &[NodeView], running: impl Iterator<Item = Running>) -> String {
     let heading = ["NAME", "SHARD", "ROLE", "PID", "REDIS", "CLUSTER", "METRICS", "ADMIN", "PEER"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     for (node, process) in nodes.iter().zip(running) {
@@ -43,7 +43,8 @@ pub fn how_to_connect(first: &Running, launcher: &Launcher) -> String {
         "The cluster is ready. Connect with any Redis client:\n\n  \
          redis-cli -h {host} -p {redis}{password}      # as one server\n  \
          redis-cli -h {host} -p {cluster}{password} -c   # as Redis Cluster\n  \
-         curl http://{}/metrics\n\n",
+         curl http://{}/metrics\n  \
+         cache-node scale --port {redis} --shards 4\n\n",
         addresses.metrics
     );
     if launcher.options.bind.is_unspecified() {

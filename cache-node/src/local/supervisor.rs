@@ -1,98 +1,115 @@
 //! Joins the children to the control loop, as the operator joins pods to it.
 
+use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use ringcache_control::tls::Identity;
-use ringcache_control::{Candidate, ClientAddress, Driver, Inputs, Spec};
-use tokio::sync::{mpsc, watch};
+use ringcache_control::{Candidate, ClientAddress, Driver, Inputs, ShardId, Spec, View};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::child::{Change, Keeper, Launcher, Running};
-use super::layout::Place;
+use super::layout::{self, Key, Place};
 use super::memory_store::MemoryStore;
 use super::report::{self, say};
+use super::scale::{self, Answer};
 
 pub struct Supervisor {
     launcher: Arc<Launcher>,
-    places: Vec<Place>,
-    changes: mpsc::Receiver<(usize, Change)>,
+    nodes: BTreeMap<Key, Node>,
+    changed: mpsc::Sender<(Key, Change)>,
+    changes: mpsc::Receiver<(Key, Change)>,
     children: JoinSet<()>,
+}
+
+struct Node {
+    place: Place,
+    /// The latest process, which may have ended.
+    process: Option<Running>,
+    retired: watch::Sender<bool>,
+}
+
+/// Someone who is waiting for a change, and the spec to go back to if it cannot be made.
+struct Scaling {
+    answer: oneshot::Sender<Answer>,
+    before: Spec,
 }
 
 impl Supervisor {
     pub fn start(launcher: Arc<Launcher>, places: Vec<Place>) -> Self {
-        let (sender, changes) = mpsc::channel(places.len());
-        let mut children = JoinSet::new();
-        for (index, place) in places.iter().cloned().enumerate() {
-            let (launcher, changes) = (launcher.clone(), sender.clone());
-            children.spawn(Keeper { launcher, place, index, changes }.run());
-        }
-        Self { launcher, places, changes, children }
+        let (changed, changes) = mpsc::channel(places.len());
+        let (nodes, children) = Default::default();
+        let mut supervisor = Self { launcher, nodes, changed, changes, children };
+        places.into_iter().for_each(|place| supervisor.add(place));
+        supervisor
     }
 
     /// Returns only with an error.
-    pub async fn run(&mut self, spec: Spec, identity: Identity) -> anyhow::Result<()> {
-        let mut running = self.all_started().await?;
-        let candidates = self.places.iter().zip(&running).map(candidate).collect();
-        let (inputs, receiver) = watch::channel(Inputs { spec, candidates, exited: Vec::new() });
+    pub async fn run(&mut self, mut spec: Spec, identity: Identity) -> anyhow::Result<()> {
+        let first = self.all_started().await?;
+        let (inputs, receiver) = watch::channel(self.inputs(&spec));
         let (driver, mut outputs) =
             Driver::new(self.launcher.cluster.clone(), identity, MemoryStore::default(), receiver);
-        let mut control = std::pin::pin!(driver.run());
+        let (requested, mut requests) = mpsc::channel(1);
+        let mut control = pin!(driver.run());
+        let mut listening = pin!(scale::listen(first.addresses.redis.port(), requested));
 
         // The table is printed at first, and whenever the cluster is whole again after a change.
-        let mut printed = None;
+        let (mut printed, mut scaling) = (None, None);
         // A restart always leads to a new epoch. Until then the view may be of the old process.
         let mut outdated_epoch = None;
         loop {
             tokio::select! {
                 () = &mut control => bail!("the control loop ended"),
-                Some((index, change)) = self.changes.recv() => {
-                    let place = &self.places[index];
-                    outdated_epoch = outputs.view.borrow().epoch;
-                    match change {
-                        Change::Started(process) => {
-                            running[index] = process;
-                            let candidate = candidate((place, &process));
-                            inputs.send_modify(|inputs| inputs.candidates[index] = candidate);
+                ended = &mut listening => return ended.context("cannot listen for `cache-node scale`"),
+                Some((key, change)) = self.changes.recv() => {
+                    if !matches!(change, Change::Retired) {
+                        outdated_epoch = outputs.view.borrow().epoch;
+                    }
+                    self.note(key, change);
+                }
+                Some(request) = requests.recv() => {
+                    let wanted = request.applied_to(&spec);
+                    match layout::check_size(&wanted) {
+                        Ok(()) => {
+                            let before = std::mem::replace(&mut spec, wanted);
+                            scaling = Some(Scaling { answer: request.answer, before });
                         }
-                        Change::Ended(status) => {
-                            say(format!("{} ended ({status}); restarting it", place.name));
-                        }
-                        Change::Failed(error) => {
-                            say(format!("cannot restart {} yet: {error:#}", place.name));
-                        }
+                        Err(error) => drop(request.answer.send(Err(error.to_string()))),
                     }
                 }
-                Ok(()) = outputs.view.changed() => {
-                    let view = outputs.view.borrow_and_update();
-                    if view.complete && view.epoch > outdated_epoch {
-                        let table = report::table(&view.nodes, &running);
-                        if printed.as_ref() != Some(&table) {
-                            say(&table);
-                        }
-                        if printed.replace(table).is_none() {
-                            say(report::how_to_connect(&running[0], &self.launcher));
-                        }
-                    }
-                }
+                Ok(()) = outputs.view.changed() => {}
             }
-        }
-    }
+            let view = outputs.view.borrow_and_update().clone();
+            self.resize(&view)?;
+            if let Some(shortfall) = view.fleet.shortfall
+                && let Some(Scaling { answer, before }) = scaling.take_if(|_| !spec.allows_eviction)
+            {
+                spec = before;
+                drop(
+                    answer
+                        .send(Err(format!("{}; --allow-eviction goes ahead anyway", shortfall.0))),
+                );
+            }
+            inputs.send_replace(self.inputs(&spec));
 
-    /// A node that cannot start the first time will not do better the second.
-    async fn all_started(&mut self) -> anyhow::Result<Vec<Running>> {
-        let mut running = vec![None; self.places.len()];
-        while running.iter().any(Option::is_none) {
-            let (index, change) = self.changes.recv().await.context("no node is left")?;
-            let name = &self.places[index].name;
-            match change {
-                Change::Started(process) => running[index] = Some(process),
-                Change::Ended(status) => bail!("{name} ended as soon as it had started ({status})"),
-                Change::Failed(error) => return Err(error.context(format!("cannot start {name}"))),
+            let count = usize::from(spec.shards) * usize::from(spec.replicas + 1);
+            let is_done = view.shards.len() == usize::from(spec.shards)
+                && [view.nodes.len(), self.nodes.len()] == [count; 2];
+            if view.complete && is_done && view.epoch > outdated_epoch {
+                let table =
+                    report::table(&view.nodes, self.nodes.values().flat_map(|it| it.process));
+                scaling.take().map(|it| it.answer.send(Ok(table.clone())));
+                if printed.as_ref() != Some(&table) {
+                    say(&table);
+                }
+                if printed.replace(table).is_none() {
+                    say(report::how_to_connect(&first, &self.launcher));
+                }
             }
         }
-        Ok(running.into_iter().flatten().collect())
     }
 
     /// Returns when every child has ended.
@@ -100,20 +117,77 @@ impl Supervisor {
         self.changes.close();
         self.children.join_all().await;
     }
+
+    fn add(&mut self, place: Place) {
+        let (launcher, changes) = (self.launcher.clone(), self.changed.clone());
+        let retired = watch::Sender::new(false);
+        let keeper =
+            Keeper { launcher, place: place.clone(), changes, retired: retired.subscribe() };
+        self.children.spawn(keeper.run());
+        self.nodes.insert(place.key, Node { place, process: None, retired });
+    }
+
+    /// Starts and ends nodes, as StatefulSets would.
+    fn resize(&mut self, view: &View) -> anyhow::Result<()> {
+        if !view.informed {
+            return Ok(());
+        }
+        let sizes = &view.fleet.pods;
+        for (&(shard, ordinal), node) in &self.nodes {
+            if sizes.get(shard.index()).is_none_or(|&size| ordinal >= size) {
+                node.retired.send_replace(true);
+            }
+        }
+        let shards = (0..).map(ShardId).zip(sizes);
+        for key in shards.flat_map(|(shard, &size)| (0..size).map(move |ordinal| (shard, ordinal)))
+        {
+            if !self.nodes.contains_key(&key) {
+                let is_free =
+                    |number: &u16| self.nodes.values().all(|it| it.place.number != *number);
+                let number = (0..).find(is_free).expect("there are few nodes");
+                let Launcher { port_offset, options, .. } = &*self.launcher;
+                self.add(Place::added(key, number, *port_offset, options.bind)?);
+            }
+        }
+        while self.children.try_join_next().is_some() {}
+        Ok(())
+    }
+
+    fn note(&mut self, key: Key, change: Change) {
+        let Some(node) = self.nodes.get_mut(&key) else { return };
+        let name = &node.place.name;
+        match change {
+            Change::Started(process) => node.process = Some(process),
+            Change::Ended(status) => say(format!("{name} ended ({status}); restarting it")),
+            Change::Failed(error) => say(format!("cannot restart {name} yet: {error:#}")),
+            Change::Retired => drop(self.nodes.remove(&key)),
+        }
+    }
+
+    /// Gives the first node's. One that cannot start the first time will not do better the second.
+    async fn all_started(&mut self) -> anyhow::Result<Running> {
+        while self.nodes.values().any(|node| node.process.is_none()) {
+            let (key, change) = self.changes.recv().await.context("no node is left")?;
+            let name = &self.nodes[&key].place.name;
+            match change {
+                Change::Ended(status) => bail!("{name} ended as soon as it had started ({status})"),
+                Change::Failed(error) => return Err(error.context(format!("cannot start {name}"))),
+                change => self.note(key, change),
+            }
+        }
+        self.nodes.values().find_map(|node| node.process).context("there is no node")
+    }
+
+    fn inputs(&self, spec: &Spec) -> Inputs {
+        Inputs::new(spec.clone(), self.nodes.values().filter_map(candidate).collect())
+    }
 }
 
-fn candidate((place, process): (&Place, &Running)) -> Candidate {
-    let addresses = process.addresses;
-    Candidate {
-        name: place.name.clone(),
-        shard: place.shard,
-        admin: addresses.admin,
-        peer: addresses.peer,
-        client: ClientAddress {
-            host: addresses.cluster.ip().to_string(),
-            port: addresses.cluster.port(),
-        },
-        machine: None,
-        departing: false,
-    }
+fn candidate(Node { place, process, retired }: &Node) -> Option<Candidate> {
+    let addresses = process.as_ref()?.addresses;
+    let client =
+        ClientAddress { host: addresses.cluster.ip().to_string(), port: addresses.cluster.port() };
+    let candidate =
+        Candidate::new(place.name.clone(), place.key, [addresses.admin, addresses.peer], client);
+    Some(Candidate { departing: *retired.borrow(), ..candidate })
 }

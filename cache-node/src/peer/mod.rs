@@ -7,8 +7,9 @@ pub mod frame;
 
 use std::io;
 use std::net::TcpStream;
+use std::ops::RangeInclusive;
 
-use ringcache_control::{BootId, Member};
+use ringcache_control::{BootId, Epoch, Member};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
@@ -16,10 +17,13 @@ use tracing::debug;
 
 use crate::limits::HANDSHAKE;
 use crate::node::Node;
+use crate::replication::{Position, StreamId, feed};
 use crate::worker::Worker;
-use crate::{forward, listen, replication};
+use crate::{forward, listen};
 
-const VERSION: u32 = 1;
+/// Those that this release speaks. A release keeps the newest of the one before it, since the two
+/// run side by side during a rollout.
+const VERSIONS: RangeInclusive<u32> = 1..=1;
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 
@@ -28,7 +32,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Hello {
-    version: u32,
+    /// The link uses the newest that both sides speak. Where the `Welcome` names none, that is 1.
+    versions: RangeInclusive<u32>,
     /// Identity never comes from an address, which a proxy hides and a new pod can inherit.
     from: BootId,
     to: BootId,
@@ -39,19 +44,24 @@ struct Hello {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Purpose {
     Forward,
-    /// With the offset of the caller's copy, if it has a whole one.
+    /// With the position of the caller's copy, if it has a whole one.
     Replicate {
-        offset: Option<u64>,
+        position: Option<Position>,
+    },
+    Import {
+        id: Epoch,
     },
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Welcome {
-    /// For a replica: the stream goes on from its offset.
     Proceed,
-    /// The replica is to drop its keys, and gets all of them anew.
-    FullSync,
+    /// Unless it resumes, the caller is to drop its keys, and gets all of them anew.
+    Stream {
+        stream: StreamId,
+        resumes: bool,
+    },
     Refused(String),
 }
 
@@ -64,7 +74,7 @@ pub async fn connect(
     let identity = node.settings.identity.as_ref().ok_or(io::ErrorKind::Unsupported)?;
     let greet = async {
         let mut stream = identity.connect(member.peer).await?;
-        let hello = Hello { version: VERSION, from: node.boot, to: member.boot, purpose };
+        let hello = Hello { versions: VERSIONS, from: node.boot, to: member.boot, purpose };
         frame::send_json(&mut stream, &hello).await?;
         match frame::receive_json(&mut stream).await? {
             Welcome::Refused(reason) => Err(io::Error::other(reason)),
@@ -89,8 +99,9 @@ async fn try_serve(worker: &'static Worker, stream: TcpStream) -> io::Result<()>
         io::Result::Ok((stream, hello))
     };
     let (mut stream, hello) = timeout(HANDSHAKE, greet).await??;
-    if hello.version != VERSION {
-        return refuse(&mut stream, &format!("this node speaks version {VERSION}")).await;
+    let version = *hello.versions.end().min(VERSIONS.end());
+    if !hello.versions.contains(&version) || !VERSIONS.contains(&version) {
+        return refuse(&mut stream, &format!("this node speaks versions {VERSIONS:?}")).await;
     }
     if hello.to != node.boot {
         return refuse(&mut stream, "another process has this address now").await;
@@ -100,9 +111,8 @@ async fn try_serve(worker: &'static Worker, stream: TcpStream) -> io::Result<()>
             frame::send_json(&mut stream, &Welcome::Proceed).await?;
             forward::answer_link(worker, stream).await
         }
-        Purpose::Replicate { offset } => {
-            replication::feed(worker, stream, hello.from, offset).await
-        }
+        Purpose::Replicate { position } => feed(worker, stream, hello.from, position, None).await,
+        Purpose::Import { id } => feed(worker, stream, hello.from, None, Some(id)).await,
     }
 }
 

@@ -1,17 +1,21 @@
-//! The recent part of a primary's stream, and how far each replica has come in it.
+//! The recent part of a primary's stream, and how far each reader has come in it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
-use ringcache_control::BootId;
-use ringcache_store::{Budget, Charge, Subscriber};
+use ringcache_control::{BootId, Epoch};
+use ringcache_store::{Budget, Charge, Store, Subscriber};
 
+use super::{IMPORTED, Position, StreamId, mark};
 use crate::limits::Limits;
 
 /// Below the size at which the allocator would map each one afresh.
 const CHUNK_BYTES: usize = 64 << 10;
+
+/// Takes a reader a few milliseconds.
+const LAGGING_BYTES: u64 = 1 << 20;
 
 pub struct Backlog {
     kept_bytes: u64,
@@ -20,7 +24,12 @@ pub struct Backlog {
 }
 
 struct State {
-    is_open: bool,
+    mode: Mode,
+    stream: StreamId,
+    /// Where the stream of the primary before it ended, if this one goes on from there.
+    sequel_to: Option<Position>,
+    /// The move whose slots it has stopped serving.
+    yielded: Option<Epoch>,
     /// All full but the last. The first begins at `start`.
     chunks: VecDeque<Vec<u8>>,
     start: u64,
@@ -30,8 +39,20 @@ struct State {
     charge: Charge,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Closed,
+    /// A primary that nobody follows spends nothing on a stream.
+    Unheard,
+    Recording,
+    /// It has handed over, and keeps the end of its stream for those that have yet to read it.
+    Sealed,
+}
+
 struct Progress {
-    replica: BootId,
+    node: BootId,
+    /// The move that it reads for. `None` for a replica.
+    import: Option<Epoch>,
     sent: u64,
     /// `None` during a full sync.
     acknowledged: Option<u64>,
@@ -40,53 +61,91 @@ struct Progress {
     waker: Option<Waker>,
 }
 
-/// One replica's place in the stream.
+/// One node's place in the stream.
 pub struct Reader {
     backlog: Arc<Backlog>,
     id: u64,
+    pub stream: StreamId,
+    /// It goes on from the position that was asked for.
+    pub resumes: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the replica fell too far behind, reconnected, or is no longer this node's")]
+#[error("the reader fell too far behind, reconnected, or is no longer this node's")]
 pub struct Dropped;
 
 impl Backlog {
     pub fn new(budget: &Arc<Budget>, limits: &Limits) -> Self {
-        let (chunks, readers, charge) = (VecDeque::new(), BTreeMap::new(), budget.charge(0));
         Self {
             kept_bytes: limits.backlog_bytes as u64,
             max_lag_bytes: limits.replica_lag_bytes as u64,
             state: Mutex::new(State {
-                is_open: false,
-                chunks,
+                mode: Mode::Closed,
+                stream: StreamId::default(),
+                sequel_to: None,
+                yielded: None,
+                chunks: VecDeque::new(),
                 start: 0,
                 end: 0,
-                readers,
+                readers: BTreeMap::new(),
                 last_reader: 0,
-                charge,
+                charge: budget.charge(0),
             }),
         }
     }
 
-    pub fn open(&self) {
-        self.state.lock().is_open = true;
+    /// Begins a primary's stream. The store must hold exactly what `after` stands for, if that is
+    /// given: copies that are at the same position then need no full sync.
+    pub fn open(self: &Arc<Self>, store: &Store, is_followed: bool, after: Option<Position>) {
+        store.set_subscriber(is_followed.then(|| self.clone() as _));
+        self.state.lock().restart(if is_followed { Mode::Recording } else { Mode::Unheard }, after);
     }
 
-    pub fn close(&self) {
+    pub fn is_recording(&self) -> bool {
+        self.state.lock().mode == Mode::Recording
+    }
+
+    pub fn close(&self, store: &Store) {
+        store.set_subscriber(None);
+        self.state.lock().restart(Mode::Closed, None);
+    }
+
+    /// Ends the stream. `keep` gets its last position while the node still counts as a primary.
+    pub fn seal(&self, store: &Store, keep: impl FnOnce(Position)) {
+        store.set_subscriber(None);
         let mut state = self.state.lock();
-        state.is_open = false;
-        state.drop_readers(|_| true);
-        state.chunks = VecDeque::new();
-        state.charge.set(0);
-        // Should this process be primary again, no offset of this stream may fit the next.
-        state.end += 1;
-        state.start = state.end;
+        keep(Position { stream: state.stream, offset: state.end });
+        state.mode = Mode::Sealed;
+        // A walk would go on through keys that the next primary is changing.
+        state.drop_readers(|reader| reader.acknowledged.is_none() || reader.import.is_some());
+        state.wake_readers();
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.state.lock().mode == Mode::Sealed
+    }
+
+    /// Ends the stream for the target of that move.
+    pub fn yield_slots(&self, id: Epoch) {
+        let mut state = self.state.lock();
+        state.yielded = Some(id);
+        state.wake_readers();
+    }
+
+    /// Tells the replicas that a move has ended. Nobody sees the effect of `note` before the mark.
+    pub fn mark_imported(&self, id: Epoch, note: impl FnOnce()) {
+        let mut state = self.state.lock();
+        note();
+        if state.mode == Mode::Recording {
+            state.append(&mark(IMPORTED, id.0));
+            state.wake_readers();
+        }
     }
 
     /// `None` unless this node is a primary.
     pub fn offset(&self) -> Option<u64> {
         let state = self.state.lock();
-        state.is_open.then_some(state.end)
+        matches!(state.mode, Mode::Unheard | Mode::Recording).then_some(state.end)
     }
 
     /// For each connected replica, the bytes that it has not acknowledged; `None` while it syncs.
@@ -94,7 +153,14 @@ impl Backlog {
         let state = self.state.lock();
         let lag =
             |reader: &Progress| reader.acknowledged.map(|offset| state.end.saturating_sub(offset));
-        state.readers.values().map(lag).collect()
+        state.readers.values().filter(|reader| reader.import.is_none()).map(lag).collect()
+    }
+
+    /// The readers for which much is waiting to be sent.
+    pub fn lagging(&self) -> Vec<BootId> {
+        let state = self.state.lock();
+        let lagging = state.readers.values().filter(|it| state.end - it.sent > LAGGING_BYTES);
+        lagging.map(|reader| reader.node).collect()
     }
 
     /// Has every replica report its offset without waiting for a heartbeat. Gives the stream's end.
@@ -110,33 +176,34 @@ impl Backlog {
     /// How many of the replicas that count have acknowledged `offset`.
     pub fn replicas_at(&self, offset: u64, counts: impl Fn(BootId) -> bool) -> usize {
         let state = self.state.lock();
-        let has_it = |it: &&Progress| it.acknowledged >= Some(offset) && counts(it.replica);
+        let has_it = |it: &&Progress| it.acknowledged >= Some(offset) && counts(it.node);
         state.readers.values().filter(has_it).count()
     }
 
-    /// From `offset` if that is still here, which the second value says, and otherwise from now.
+    /// From `position` if that is still here, and otherwise from now.
     pub fn read_from(
         self: &Arc<Self>,
-        replica: BootId,
-        offset: Option<u64>,
-    ) -> Result<(Reader, bool), Dropped> {
+        node: BootId,
+        position: Option<Position>,
+        import: Option<Epoch>,
+    ) -> Option<Reader> {
         let mut state = self.state.lock();
-        if !state.is_open {
-            return Err(Dropped);
+        let position =
+            position.filter(|it| it.stream == state.stream || Some(*it) == state.sequel_to);
+        let acknowledged = position
+            .map(|it| it.offset)
+            .filter(|offset| (state.start..=state.end).contains(offset));
+        let resumes = acknowledged.is_some();
+        if !(state.mode == Mode::Recording || state.mode == Mode::Sealed && resumes) {
+            return None;
         }
-        state.drop_readers(|reader| reader.replica == replica);
-        let acknowledged = offset.filter(|offset| (state.start..=state.end).contains(offset));
-        let progress = Progress {
-            replica,
-            sent: acknowledged.unwrap_or(state.end),
-            acknowledged,
-            is_urgent: false,
-            waker: None,
-        };
+        state.drop_readers(|reader| reader.node == node);
+        let sent = acknowledged.unwrap_or(state.end);
         state.last_reader += 1;
         let id = state.last_reader;
+        let progress = Progress { node, import, sent, acknowledged, is_urgent: false, waker: None };
         state.readers.insert(id, progress);
-        Ok((Reader { backlog: self.clone(), id }, acknowledged.is_some()))
+        Some(Reader { backlog: self.clone(), id, stream: state.stream, resumes })
     }
 }
 
@@ -148,7 +215,7 @@ impl Subscriber for Backlog {
         let oldest_allowed = state.end.saturating_sub(self.max_lag_bytes);
         state.drop_readers(|reader| reader.sent < oldest_allowed);
         self.trim(state);
-        state.readers.values_mut().filter_map(|reader| reader.waker.take()).for_each(Waker::wake);
+        state.wake_readers();
     }
 }
 
@@ -165,6 +232,24 @@ impl Backlog {
 }
 
 impl State {
+    fn restart(&mut self, mode: Mode, after: Option<Position>) {
+        self.drop_readers(|_| true);
+        (self.mode, self.stream) = (mode, StreamId(rand::random()));
+        (self.sequel_to, self.yielded, self.chunks) = (after, None, VecDeque::new());
+        self.end = after.map_or(self.end, |position| position.offset);
+        self.start = self.end;
+        self.charge.set(0);
+    }
+
+    fn wake_readers(&mut self) {
+        self.readers.values_mut().filter_map(|reader| reader.waker.take()).for_each(Waker::wake);
+    }
+
+    fn has_ended_for(&self, id: u64) -> bool {
+        let import = self.readers.get(&id).and_then(|reader| reader.import);
+        self.mode == Mode::Sealed || import.is_some() && import == self.yielded
+    }
+
     fn append(&mut self, mut bytes: &[u8]) {
         self.end += bytes.len() as u64;
         while !bytes.is_empty() {
@@ -190,11 +275,17 @@ impl Reader {
         self.backlog.state.lock().end
     }
 
+    /// Nothing that it needs will come after the present end.
+    pub fn has_ended(&self) -> bool {
+        self.backlog.state.lock().has_ended_for(self.id)
+    }
+
     /// Ready when there is something to send, or the reader was dropped.
     pub fn poll_ready(&self, cx: &mut Context) -> Poll<()> {
         let state = &mut *self.backlog.state.lock();
+        let has_ended = state.has_ended_for(self.id);
         match state.readers.get_mut(&self.id) {
-            Some(reader) if reader.sent == state.end && !reader.is_urgent => {
+            Some(reader) if reader.sent == state.end && !reader.is_urgent && !has_ended => {
                 reader.waker = Some(cx.waker().clone());
                 Poll::Pending
             }

@@ -105,8 +105,24 @@ impl<'s> Access<'s> {
         self.partition(key.slot()).delete(key, now)
     }
 
+    /// Deletes a few of the slot's keys, and says whether it had any.
+    pub fn delete_some(&mut self, slot: u16) -> bool {
+        self.partition(slot).delete_some(slot)
+    }
+
+    /// With those that have expired and are not yet reclaimed.
+    pub fn keys_outside(&mut self, slots: impl Iterator<Item = u16>) -> u64 {
+        self.lock_all();
+        let mut keys = self.stats().keys;
+        for slot in slots {
+            keys -=
+                self.partition(slot).index.tables_of(slot).map(Table::len).sum::<usize>() as u64;
+        }
+        keys
+    }
+
     pub fn clear(&mut self) {
-        self.lock(u32::MAX >> (32 - self.store.partition_count()));
+        self.lock_all();
         for (_, partition) in self.current.iter_mut().chain(&mut self.others) {
             partition.journal.flush();
             partition.clear();
@@ -139,6 +155,7 @@ impl<'s> Access<'s> {
         };
         if result.is_err() {
             self.delete(key);
+            self.partition(key.slot()).counts.evicted += 1;
         }
     }
 
@@ -197,6 +214,10 @@ impl<'s> Access<'s> {
                 self.current = Some((wanted, self.store.lock(wanted)));
             }
         }
+    }
+
+    fn lock_all(&mut self) {
+        self.lock(u32::MAX >> (32 - self.store.partition_count()));
     }
 
     /// Takes a bit for each partition. Always from nothing and in ascending order, so that workers

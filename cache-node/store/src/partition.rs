@@ -157,6 +157,19 @@ impl Partition {
         self.find(key, now).map(|found| self.remove(found)).is_some()
     }
 
+    /// Deletes a table's worth, and says whether there were any.
+    pub fn delete_some(&mut self, slot: u16) -> bool {
+        let Some(&table) = self.index.tables_of(slot).find(|table| table.len() > 0) else {
+            return false;
+        };
+        table.entries().for_each(|(_, at)| prefetch_lines::<1>(self.log.item(at).as_ptr()));
+        for (tag, address) in table.entries() {
+            let entry = self.locate(Place { slot, position: table.prefix, tag }, address);
+            self.remove(Found { entry, address, header: Header::read(self.log.item(address)) });
+        }
+        true
+    }
+
     pub fn clear(&mut self) {
         self.index.clear();
         self.trash.extend(self.log.drain().chain(self.blobs.drain()));

@@ -124,6 +124,28 @@ fn a_caller_without_a_certificate_gets_nowhere() {
     assert_unmoved(&primary);
 }
 
+#[test]
+fn a_peer_of_a_later_release_is_served_if_it_still_speaks_this_ones_version() {
+    let cluster = Cluster::new();
+    let (primary, _) = primary_and_rival(&cluster);
+    let identity = Identity::from_pem(&cluster.authority.issue_node().unwrap()).unwrap();
+    for (oldest, expected) in [(1, "proceed"), (2, "speaks versions 1..=1")] {
+        let versions = serde_json::json!({"start": oldest, "end": 2});
+        let hello = serde_json::json!({
+            "versions": versions, "from": 1, "to": primary.member.boot, "purpose": "forward", "new": 1,
+        });
+        let welcome = block_on(async {
+            let (mut stream, hello) =
+                (identity.connect(primary.member.peer).await?, hello.to_string());
+            stream.write_u32_le(hello.len() as u32).await?;
+            stream.write_all(hello.as_bytes()).await?;
+            let mut welcome = vec![0; stream.read_u32_le().await? as usize];
+            stream.read_exact(&mut welcome).await.map(|_| String::from_utf8(welcome).unwrap())
+        });
+        assert!(welcome.as_ref().unwrap().contains(expected), "{welcome:?}");
+    }
+}
+
 /// Over TLS, as a client that trusts the node and has nothing to show for itself.
 async fn read_anonymously(
     authority: &Authority,

@@ -201,7 +201,7 @@ fn a_primary_that_is_asked_to_end_is_replaced_on_its_own_word() {
     signal("TERM", cluster.nodes[0].pid);
     cluster.nodes[0].server.process.outcome().unwrap();
     model.assert_held_by(&mut client);
-    assert!(cluster.commits().iter().all(|(_, it)| it.shards[0].phase == Phase::Serving));
+    assert!(cluster.commits().iter().all(|(_, it)| it.shards[0].phase != Phase::TakingOver));
 }
 
 #[test]

@@ -69,7 +69,10 @@ fn a_full_sync_in_the_midst_of_changes_ends_in_an_equal_copy() {
         rounds += 1;
         !pair.is_syncing()
     });
-    assert!(rounds > 10 && pair.replica.is_ready());
+    // It is ready only once the control loop has made it a guard.
+    assert!(rounds > 10 && !pair.replica.is_ready());
+    pair.replica.follow(&Cluster::guarded(3, &pair.primary, &[&pair.replica]));
+    assert!(pair.replica.is_ready());
     pair.valve.open();
     pair.fail_over();
     model.assert_held_by(&mut pair.replica.client());
@@ -148,14 +151,15 @@ fn a_stopped_replica_holds_up_no_write_and_syncs_again() {
 }
 
 #[test]
-fn a_primary_that_is_asked_to_end_loses_no_acknowledged_write() {
+fn a_primary_that_is_asked_to_end_with_no_control_loop_loses_no_acknowledged_write() {
     let mut pair = Pair::in_sync(&[], &[]);
     let mut client = pair.primary.client();
     // The replica is behind when the signal comes, and the writes go on through it.
     pair.valve.allow(0);
     let writer = std::thread::spawn(move || {
         let replies = std::iter::from_fn(|| client.try_call("INCR count").ok());
-        replies.last().unwrap().integer()
+        // With nobody to take over, the last is held and then refused.
+        replies.take_while(|reply| reply.starts_with(":")).last().unwrap().integer()
     });
     wait_until("writes are under way", || pair.primary.metric("keys") == 1);
     signal("TERM", pair.primary.pid);

@@ -23,21 +23,24 @@ rules:
     verbs: [update]
   - apiGroups: [apps]
     resources: [statefulsets]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [get, list, watch, create, patch]
-  # A pod's Service is deleted when `replicasPerShard` goes down.
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, patch, delete]
-  # For the Service's label, and to replace a pod on a dead machine.
+    verbs: [get, list, watch, create, patch]
+  # To label them, and to replace those that are outdated or on a dead machine.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
   # For their zones, and whether they are alive.
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [list, watch]
+  # To see that one is being deleted, so that its nodes wait for no successor.
+  - apiGroups: [""]
+    resources: [namespaces]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

@@ -18,6 +18,7 @@ struct Tracked {
     finding: Option<Finding>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all are answers")]
 enum Finding {
     Answered { status: NodeStatus, asked: Instant, answered: Instant },
     Unanswered { first_asked: Instant, last_failed: Instant },

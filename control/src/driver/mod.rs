@@ -124,9 +124,7 @@ impl<P: Platform> Driver<P> {
                     || !matches!(stored, Committed::NotLoaded)
                         && targets.iter().all(|target| observations.contains_key(target));
                 let latest = View::new(&current, topology.as_deref(), &observations, informed);
-                if *view.borrow() != latest {
-                    view.send_replace(latest);
-                }
+                view.send_if_modified(|view| std::mem::replace(view, latest) != *view);
 
                 tokio::select! {
                     changed = inputs.changed() => if changed.is_err() { return },

@@ -22,6 +22,10 @@ pub(super) fn replace_primary(
     id: ShardId,
     shard: &mut Shard,
 ) -> Option<Event> {
+    if situation.topology.is_some_and(|stored| stored.is_spare(id)) {
+        vacate_spare(situation, shard);
+        return None;
+    }
     let evidence = failure(situation, shard)?;
     // Such a replica may be about to report that it hears the primary, or is furthest ahead.
     if shard.replicas.iter().any(|replica| situation.health(&replica.member) == Health::Unsure) {
@@ -31,6 +35,14 @@ pub(super) fn replace_primary(
         promote(situation, id, shard, evidence)
     } else {
         give_up(situation, id, shard, evidence)
+    }
+}
+
+/// With no slots there is nothing to fence or to lose, and so nothing to report.
+fn vacate_spare(situation: &Situation, shard: &mut Shard) {
+    if matches!(situation.health(&shard.primary), Health::Silent(_) | Health::Gone(_)) {
+        (shard.phase, shard.neighbour) = (Phase::Vacant, None);
+        shard.replicas.iter_mut().for_each(|replica| replica.standing = Standing::Asked);
     }
 }
 
@@ -67,9 +79,16 @@ fn promote(
     if evidence.is_proof() && copies.iter().any(|copy| copy.is_receiving) {
         return None;
     }
-    let heirs = copies.iter().filter(|it| situation.is_staying(&shard.replicas[it.index].member));
-    let best =
-        heirs.min_by_key(|copy| Reverse((copy.source == shard.primary.boot, copy.offset)))?;
+    // A pod that is terminating waits until it can hand over, so it is better than no heir.
+    let member = |copy: &WholeCopy| &shard.replicas[copy.index].member;
+    let heirs = copies.iter().filter(|copy| situation.pod_of(member(copy)).is_some());
+    let best = heirs.min_by_key(|copy| {
+        Reverse((
+            copy.source == shard.primary.boot,
+            copy.offset,
+            situation.is_staying(member(copy)),
+        ))
+    })?;
 
     // The other guards stay guards, so that one of them can step in if the heir fails at once.
     for (index, replica) in shard.replicas.iter_mut().enumerate() {
@@ -80,8 +99,8 @@ fn promote(
     let deposed = std::mem::replace(&mut shard.primary, shard.replicas.remove(best.index).member);
     (shard.since, shard.inherits) = (situation.next_epoch(), Some(best.source));
     shard.neighbour = None;
-    // Proof leaves the phase as it is: it says nothing of a primary before the one that is gone.
-    if !evidence.is_proof() {
+    // Proof says nothing of a primary before the one that is gone.
+    if !evidence.is_proof() || shard.phase.is_changing_hands() {
         shard.phase = Phase::TakingOver;
     }
     Some(Event::Promoted {
@@ -115,7 +134,7 @@ fn give_up(
     evidence: Evidence,
 ) -> Option<Event> {
     // A primary that never took over is itself what keeps the one before it from serving.
-    if shard.phase == Phase::TakingOver && !situation.has_withdrawn_grants(&shard.primary) {
+    if shard.phase.is_changing_hands() && !situation.has_withdrawn_grants(&shard.primary) {
         return None;
     }
     if let Evidence::Silent { unheard, .. } = evidence {

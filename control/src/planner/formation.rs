@@ -1,8 +1,8 @@
-//! The first topology.
+//! Which shards there are.
 
 use super::{Plan, Situation};
 use crate::observation::Observation;
-use crate::{Epoch, Event, Member, Ring, Shard, ShardId, Slot, Topology};
+use crate::{Event, Member, Partitioning, Shard, ShardId, Slot, Topology};
 
 /// Forms the cluster once every shard has a node that answers.
 pub(super) fn form(situation: &Situation) -> Option<Plan> {
@@ -19,25 +19,56 @@ pub(super) fn form(situation: &Situation) -> Option<Plan> {
         return None;
     }
 
-    let answering = |shard| {
-        let pods = situation.staying_in(ShardId(shard));
-        let mut members: Vec<_> = pods.filter_map(|pod| situation.process_at(pod)).collect();
-        members.sort_by(|a, b| a.name.cmp(&b.name));
-        (!members.is_empty()).then_some(members)
-    };
-    let mut members = (0..count).map(answering).collect::<Option<Vec<_>>>()?;
+    let members = (0..count).map(|shard| answering(situation, ShardId(shard)));
+    let mut members = members.collect::<Option<Vec<_>>>()?;
+    // The other pods are probably about to start, and give a better choice of primaries.
+    let is_short = members.iter().any(|it| it.len() <= usize::from(situation.inputs.spec.replicas));
+    let mut answers = members.iter().flatten().filter_map(|member| situation.answer_of(member));
+    if is_short && !answers.any(|status| situation.is_warm(status)) {
+        return None;
+    }
     put_primaries_first(situation, &mut members);
 
     let shards = members.into_iter().map(|mut members| Shard::new(members.remove(0), members));
+    let partitioning = &situation.inputs.spec.partitioning;
     let topology = Topology {
-        format: Topology::FORMAT,
-        cluster: situation.cluster.clone(),
-        epoch: Epoch(1),
         failover_timeout: situation.timeout(),
-        ring: Ring::balanced(count),
-        shards: shards.collect(),
+        interleaved: *partitioning == Partitioning::Modulo,
+        ..Topology::new(situation.cluster.clone(), partitioning.first_ring(count), shards.collect())
     };
     Some(Plan { topology, events: vec![Event::Formed { shards: count.into() }] })
+}
+
+/// Adds shards, with no slots yet, and removes those that have none left.
+pub(super) fn resize(
+    situation: &Situation,
+    stored: &Topology,
+    next: &mut Topology,
+    events: &mut Vec<Event>,
+) {
+    let wanted = situation.inputs.spec.shards;
+    for id in (stored.shards.len() as u16..wanted).map(ShardId) {
+        let Some(mut members) = answering(situation, id) else { break };
+        let primaries = next.shards.iter().map(|shard| &shard.primary);
+        members.sort_by_key(|member| situation.neighbours(member, primaries.clone()));
+        let since = situation.next_epoch();
+        next.shards.push(Shard { since, ..Shard::new(members.remove(0), members) });
+        events.push(Event::ShardAdded { shard: id });
+    }
+    for id in (wanted..stored.shards.len() as u16).rev().map(ShardId) {
+        if !stored.is_spare(id) || stored.move_of(id).is_some() {
+            break;
+        }
+        next.shards.pop();
+        events.push(Event::ShardRemoved { shard: id });
+    }
+}
+
+fn answering(situation: &Situation, shard: ShardId) -> Option<Vec<Member>> {
+    let pods = situation.staying_in(shard);
+    let mut members: Vec<_> = pods.filter_map(|pod| situation.process_at(pod)).collect();
+    members.sort_by(|a, b| a.name.cmp(&b.name));
+    (!members.is_empty()).then_some(members)
 }
 
 /// Takes the machine with the fewest primaries, and then the one that later shards need least.

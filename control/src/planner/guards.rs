@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::Situation;
+use super::situation::Outlook;
 use crate::admin::{Holding, NodeStatus};
 use crate::{Event, Member, Neighbour, Phase, Replica, Shard, ShardId, Standing, Topology};
 
@@ -53,8 +54,9 @@ fn replica_standing(
             let follows = primary.is_some_and(|primary| primary.boot == source);
             (follows && connected && unheard < timeout.silence()).then_some(offset)
         }
-        Some(_) => return Standing::Asked,
-        None => None,
+        // A primary that has handed over becomes a copy as soon as it hears of that.
+        Some(Holding::Original { .. }) | None => None,
+        Some(Holding::Nothing | Holding::Partial { .. }) => return Standing::Asked,
     };
     primary.map_or(*standing, |primary| step(situation, primary, member, *standing, copied))
 }
@@ -105,19 +107,24 @@ fn neighbour(
     let (shard, later) = rest.split_first()?;
     let others = later.iter().chain(earlier).filter(|other| other.phase.has_primary());
     let others = others.map(|other| &other.primary);
-    let best = others
-        .clone()
-        .filter(|other| situation.answer_of(other).is_some())
-        .min_by_key(|&other| situation.neighbours(&shard.primary, [other]));
+    let stays = |other: &&Member| situation.outlook(other) != Outlook::Departs;
 
-    let present = shard.neighbour.as_ref().filter(|it| others.clone().any(|m| *m == it.member));
-    if let Some(Neighbour { member, standing }) = present {
+    let is_fit = |it: &&Neighbour| {
+        others.clone().find(|other| **other == it.member).is_some_and(|it| stays(&it))
+    };
+    let present = shard.neighbour.as_ref().filter(is_fit).map(|Neighbour { member, standing }| {
         // It copies nothing, so it is never behind.
         let copied = situation.answer_of(member).map(|_| u64::MAX);
-        let standing = step(situation, primary, member, *standing, copied);
-        if standing != Standing::Asked || best.is_none() {
-            return Some(Neighbour { member: member.clone(), standing });
+        Neighbour {
+            member: member.clone(),
+            standing: step(situation, primary, member, *standing, copied),
         }
+    });
+    if present.as_ref().is_some_and(|it| it.standing != Standing::Asked) {
+        return present;
     }
-    best.map(|member| Neighbour { member: member.clone(), standing: Standing::Asked })
+    let mut fit = others.filter(|other| situation.answer_of(other).is_some()).filter(stays);
+    let apart = fit.clone().find(|&other| situation.neighbours(&shard.primary, [other]) == 0);
+    let best = apart.or_else(|| fit.next());
+    best.map(|member| Neighbour { member: member.clone(), standing: Standing::Asked }).or(present)
 }

@@ -1,8 +1,8 @@
 //! Which replicas a shard has.
 
 use super::Situation;
-use super::situation::Health;
-use crate::{Event, Evidence, Replica, Shard, ShardId, Topology};
+use super::situation::{Health, Outlook};
+use crate::{Event, Evidence, Phase, Replica, Shard, ShardId, Topology};
 
 pub(super) fn update(
     situation: &Situation,
@@ -10,12 +10,20 @@ pub(super) fn update(
     shard: &mut Shard,
     events: &mut Vec<Event>,
 ) {
+    let is_safe = shard.phase == Phase::Serving && situation.answer_of(&shard.primary).is_some();
+    let is_copy_needed = shard.phase.has_primary() && !is_safe;
     shard.replicas.retain(|Replica { member, .. }| {
         let evidence = match situation.health(member) {
             Health::Gone(evidence) => evidence,
             // Removing a replica needs no proof, and this one could never be promoted.
             Health::Silent(unanswered) if !situation.is_staying(member) => {
                 Evidence::Departed { unanswered }
+            }
+            // It ends once it is out.
+            Health::Answering(_)
+                if situation.outlook(member) == Outlook::Departs && !is_copy_needed =>
+            {
+                Evidence::Released
             }
             _ => return true,
         };

@@ -4,18 +4,25 @@
 
 mod check;
 mod failover;
+mod fleet;
 mod formation;
 mod guards;
+mod layout;
 mod membership;
+mod moving;
 mod situation;
+mod spread;
+mod switchover;
 #[cfg(test)]
 mod tests;
 mod vacancy;
 
 pub use check::Violation;
+pub use fleet::Fleet;
+pub use layout::Shortfall;
 pub use situation::Situation;
 
-use crate::{Event, Topology};
+use crate::{Event, Phase, Topology};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -39,26 +46,35 @@ pub fn plan(situation: &Situation) -> Result<Option<Plan>, Violation> {
     Ok(plan)
 }
 
-fn revise(situation: &Situation, topology: &Topology) -> Option<Plan> {
-    let mut events = Vec::new();
-    let mut shards = topology.shards.clone();
-    for (id, stored) in topology.shards_by_id() {
-        let shard = &mut shards[id.index()];
+fn revise(situation: &Situation, stored: &Topology) -> Option<Plan> {
+    let (mut next, mut events) = (stored.clone(), Vec::new());
+    next.failover_timeout = situation.inputs.spec.failover_timeout;
+    for (id, before) in stored.shards_by_id() {
+        let shard = &mut next.shards[id.index()];
         membership::update(situation, id, shard, &mut events);
-        if stored.phase.has_primary() {
-            guards::update(situation, topology, id, shard, &mut events);
-            events.extend(failover::replace_primary(situation, id, shard));
-        } else {
-            events.extend(vacancy::advance(situation, topology, id, &mut shards));
+        if !before.phase.has_primary() {
+            events.extend(vacancy::advance(situation, stored, id, &mut next.shards));
+            continue;
+        }
+        guards::update(situation, stored, id, shard, &mut events);
+        events.extend(failover::replace_primary(situation, id, shard));
+    }
+    let lent = |it: &Topology| {
+        it.shards.iter().map(|shard| shard.phase == Phase::Lent).collect::<Vec<_>>()
+    };
+    let has_same_loans = lent(stored) == lent(&next);
+    for ((id, before), shard) in stored.shards_by_id().zip(&mut next.shards) {
+        if has_same_loans && shard == before {
+            events.extend(switchover::relieve(situation, stored, id, shard));
         }
     }
-    let failover_timeout = situation.inputs.spec.failover_timeout;
-    if shards == topology.shards && failover_timeout == topology.failover_timeout {
-        return None;
+    if situation.inputs.leads {
+        formation::resize(situation, stored, &mut next, &mut events);
     }
-    let epoch = situation.next_epoch();
-    Some(Plan {
-        topology: Topology { epoch, failover_timeout, shards, ..topology.clone() },
-        events,
-    })
+    moving::step(situation, stored, &mut next, &mut events);
+    if situation.inputs.leads && next == *stored {
+        events.extend(spread::step(situation, stored, &mut next.shards));
+    }
+    (next != *stored)
+        .then(|| Plan { topology: Topology { epoch: situation.next_epoch(), ..next }, events })
 }

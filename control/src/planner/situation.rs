@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::admin::NodeStatus;
+use crate::admin::{Holding, NodeStatus};
 use crate::observation::{Observation, Observations};
 use crate::{Candidate, ClusterId, Epoch, Evidence, FailoverTimeout, Inputs};
-use crate::{Member, ShardId, Topology};
+use crate::{Member, Phase, Shard, ShardId, Topology};
 
 pub struct Situation<'a> {
     pub cluster: &'a ClusterId,
@@ -23,6 +23,16 @@ pub(super) enum Health<'a> {
     /// It does not answer, but may be running, and may come back with its keys.
     Silent(Duration),
     Gone(Evidence),
+}
+
+/// What is to become of a process, from the best for a primary to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Outlook {
+    Stays,
+    /// Its shard is to have fewer pods.
+    Surplus,
+    Outdated,
+    Departs,
 }
 
 impl Situation<'_> {
@@ -95,8 +105,7 @@ impl Situation<'_> {
 
     /// Its pod is no more, and it has long been silent. That proves nothing, but no proof can come.
     fn is_abandoned(&self, member: &Member) -> bool {
-        let pod = self.candidate(&member.name).filter(|pod| pod.admin == member.admin);
-        let has_pod = pod.is_some_and(|pod| {
+        let has_pod = self.pod_of(member).is_some_and(|pod| {
             let answer = self.observations.get(&pod.admin).and_then(Observation::status);
             answer.is_none_or(|status| status.name != member.name || status.stands_for(member.boot))
         });
@@ -127,7 +136,54 @@ impl Situation<'_> {
 
     /// Its pod is neither terminating, deleted nor replaced.
     pub(super) fn is_staying(&self, member: &Member) -> bool {
-        self.candidate(&member.name).is_some_and(|pod| pod.admin == member.admin && !pod.departing)
+        self.pod_of(member).is_some() && self.outlook(member) != Outlook::Departs
+    }
+
+    /// A missing pod says nothing here: this loop's list may be behind that of the one that saw it.
+    pub(super) fn outlook(&self, member: &Member) -> Outlook {
+        let status = self.observations.get(&member.admin).and_then(Observation::status);
+        match self.pod_of(member) {
+            _ if status.is_some_and(|it| it.boot == member.boot && it.change.leaving) => {
+                Outlook::Departs
+            }
+            Some(pod) if pod.departing => Outlook::Departs,
+            Some(pod) if pod.outdated => Outlook::Outdated,
+            Some(pod) if pod.ordinal > self.inputs.spec.replicas => Outlook::Surplus,
+            _ => Outlook::Stays,
+        }
+    }
+
+    pub(super) fn pod_of(&self, member: &Member) -> Option<&Candidate> {
+        self.candidate(&member.name).filter(|pod| pod.admin == member.admin)
+    }
+
+    /// The answer of a primary that has taken over, and acts on the stored topology.
+    pub(super) fn settled_primary(&self, shard: &Shard) -> Option<&NodeStatus> {
+        let status = self.answer_of(&shard.primary).filter(|status| self.is_current(status));
+        status.filter(|_| shard.phase == Phase::Serving)
+    }
+
+    /// Clients can be sent to it.
+    pub(super) fn is_warm(&self, status: &NodeStatus) -> bool {
+        Duration::from_millis(status.leases.uptime_ms) >= self.inputs.spec.warm_up
+    }
+
+    /// The guards that are following the primary now, each with its offset.
+    pub(super) fn followers<'s>(
+        &self,
+        shard: &'s Shard,
+    ) -> impl Iterator<Item = (&'s Member, u64)> {
+        shard.replicas.iter().filter(|it| it.in_sync()).filter_map(|replica| {
+            match self.answer_of(&replica.member)?.holding {
+                Holding::Whole { source, offset, silent_ms, connected: true }
+                    if source == shard.primary.boot
+                        && Duration::from_millis(silent_ms) < self.timeout().silence() =>
+                {
+                    Some((&replica.member, offset))
+                }
+                _ => None,
+            }
+        })
     }
 
     pub(super) fn candidate(&self, name: &str) -> Option<&Candidate> {
@@ -142,8 +198,8 @@ impl Situation<'_> {
     /// The process that is answering for a candidate.
     pub(super) fn process_at(&self, candidate: &Candidate) -> Option<Member> {
         let seen = self.observations.get(&candidate.admin).filter(|seen| self.is_fresh(seen))?;
-        let NodeStatus { name, boot, leases, .. } = seen.status()?;
-        let has_ended = leases.released || self.inputs.exited.contains(boot);
+        let NodeStatus { name, boot, leases, change, .. } = seen.status()?;
+        let has_ended = leases.released || change.leaving || self.inputs.exited.contains(boot);
         // Addresses are reused, so the list of candidates can be wrong about who is there.
         (*name == candidate.name && !has_ended).then(|| Member {
             name: name.clone(),

@@ -11,8 +11,14 @@ pub(super) fn advance(
     id: ShardId,
     planned: &mut [Shard],
 ) -> Option<Event> {
-    let mut others = planned.iter().enumerate().filter(|&(index, _)| index != id.index());
-    let has_borrower = others.any(|(_, other)| other.phase != Phase::Lent);
+    let mut owners = stored.ring.virtual_nodes().iter().map(|&(_, owner)| owner);
+    // The heir would take what it has of these slots for keys that were served.
+    let is_switching = planned.iter().any(|shard| shard.phase == Phase::Switching);
+    let has_borrower =
+        !is_switching && owners.any(|it| it != id && planned[it.index()].phase != Phase::Lent);
+    let (is_spare, has_slots) = (stored.is_spare(id), !stored.ring.slots_of(id).is_empty());
+    // A new primary would copy the source's keys again, and those may be old by now.
+    let is_mid_handover = stored.move_of(id).is_some_and(|it| it.to == id && it.is_committed());
     let shard = &mut planned[id.index()];
     let started =
         |shard: &Shard| Event::StartedEmpty { shard: id, name: shard.primary.name.clone() };
@@ -21,13 +27,14 @@ pub(super) fn advance(
             (shard.phase, shard.neighbour) = (Phase::Vacant, None);
             None
         }
-        Phase::Vacant if has_borrower && stays_away(situation, id, shard) => {
+        Phase::Vacant if is_mid_handover => None,
+        Phase::Vacant if has_slots && has_borrower && stays_away(situation, id, shard) => {
             shard.phase = Phase::Lent;
             Some(Event::Lent { shard: id })
         }
         Phase::Vacant => {
             appoint(situation, stored, shard, Phase::Serving)?;
-            Some(started(shard))
+            (!is_spare).then(|| started(shard))
         }
         // Requests wait while the slots return, so that begins only when it can end.
         Phase::Lent if all_follow(situation, stored) => {
@@ -65,11 +72,11 @@ fn stays_away(situation: &Situation, id: ShardId, shard: &Shard) -> bool {
         && situation.staying_in(id).all(|pod| situation.process_at(pod).is_none())
 }
 
-/// No process serves a slot, or holds a key of one, that the stored topology does not give it.
+/// No process serves a slot that the stored topology does not give it.
 fn all_follow(situation: &Situation, stored: &Topology) -> bool {
     stored.shards.iter().all(|shard| match shard.phase {
         Phase::Serving => is_current(situation, &shard.primary),
-        Phase::TakingOver | Phase::Fencing => false,
+        Phase::TakingOver | Phase::Switching | Phase::Fencing => false,
         Phase::Vacant | Phase::Lent | Phase::Returning => true,
     })
 }

@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ShardId, Slot};
+use crate::{ShardId, Slot, SlotSet};
 
 /// Enough to give a shard several neighbours, and few enough to keep `CLUSTER SLOTS` short.
 const VIRTUAL_NODES_PER_SHARD: usize = 4;
@@ -42,7 +42,7 @@ impl Ring {
     /// # Panics
     /// Unless there are 1 to 16384 shards.
     pub fn balanced(shards: u16) -> Self {
-        let shares = fair_shares(&[], shards);
+        let shares = fair_shares(&vec![0; shards.into()], &first(shards));
         let count = shares.len();
         let mut spans = Vec::new();
         for lap in 0..VIRTUAL_NODES_PER_SHARD {
@@ -67,7 +67,46 @@ impl Ring {
             // Merging would leave one virtual node, and so one place for the next shard to go.
             return Self::balanced(1);
         }
+        self.shared_among(&first(shards))
+    }
+
+    /// The same, for any shards.
+    ///
+    /// # Panics
+    /// Unless there are 1 to 16384 of them.
+    pub fn shared_among(&self, shards: &[ShardId]) -> Self {
         Self::from_spans(merged(resize::rebalance(&self.spans(), shards)))
+    }
+
+    /// With a virtual node at the end of each run of one owner's slots.
+    pub fn of(owner: impl Fn(Slot) -> ShardId) -> Self {
+        Self::from_spans(merged(Slot::all().map(|it| Span { len: 1, owner: owner(it) }).collect()))
+    }
+
+    /// After these slots have changed hands.
+    pub fn with<'a>(&self, moves: impl IntoIterator<Item = (&'a SlotSet, ShardId)>) -> Self {
+        let mut owners = None;
+        for (slots, owner) in moves {
+            let owners = owners.get_or_insert_with(|| self.owners());
+            slots.iter().for_each(|slot| owners[slot.index()] = owner);
+        }
+        owners.map_or_else(|| self.clone(), |owners| Self::of(|slot| owners[slot.index()]))
+    }
+
+    /// By slot.
+    pub fn owners(&self) -> Vec<ShardId> {
+        let mut owners = Vec::with_capacity(Slot::COUNT);
+        self.spans().iter().for_each(|span| owners.resize(owners.len() + span.len, span.owner));
+        owners
+    }
+
+    pub fn slots_of(&self, shard: ShardId) -> SlotSet {
+        placed(self.spans()).filter(|(_, owner)| *owner == shard).map(|(range, _)| range).collect()
+    }
+
+    /// How many slots each shard has, for this many shards at least.
+    pub fn shares(&self, shards: usize) -> Vec<usize> {
+        shares_of(&self.spans(), shards)
     }
 
     #[inline]
@@ -119,15 +158,26 @@ impl TryFrom<Vec<(Slot, ShardId)>> for Ring {
     }
 }
 
+fn first(shards: u16) -> Vec<ShardId> {
+    (0..shards).map(ShardId).collect()
+}
+
+fn shares_of(spans: &[Span], shards: usize) -> Vec<usize> {
+    let mut held =
+        vec![0; spans.iter().map(|span| span.owner.index() + 1).fold(shards, usize::max)];
+    spans.iter().for_each(|span| held[span.owner.index()] += span.len);
+    held
+}
+
 /// How many slots each shard is due. The odd slots go to those that hold most, so need not move.
-fn fair_shares(held: &[usize], shards: u16) -> Vec<usize> {
-    let count = usize::from(shards);
-    assert!((1..=Slot::COUNT).contains(&count), "a ring has 1 to 16384 shards, not {shards}");
-    let mut richest_first: Vec<usize> = (0..count).collect();
-    richest_first.sort_by_key(|&shard| std::cmp::Reverse(held.get(shard)));
-    let mut shares = vec![Slot::COUNT / count; count];
-    for &shard in &richest_first[..Slot::COUNT % count] {
-        shares[shard] += 1;
+fn fair_shares(held: &[usize], among: &[ShardId]) -> Vec<usize> {
+    let count = among.len();
+    assert!((1..=Slot::COUNT).contains(&count), "a ring has 1 to 16384 shards, not {count}");
+    let mut richest_first = among.to_vec();
+    richest_first.sort_by_key(|shard| std::cmp::Reverse(held[shard.index()]));
+    let mut shares = vec![0; held.len()];
+    for (rank, shard) in richest_first.into_iter().enumerate() {
+        shares[shard.index()] = Slot::COUNT / count + usize::from(rank < Slot::COUNT % count);
     }
     shares
 }

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Span, VIRTUAL_NODES_PER_SHARD, fair_shares};
+use super::{Span, VIRTUAL_NODES_PER_SHARD, fair_shares, shares_of};
 use crate::{ShardId, Slot};
 
 /// What a span keeps, and the free slots between it and the next.
@@ -14,18 +14,13 @@ struct Remnant {
     free_after: usize,
 }
 
-pub(super) fn rebalance(spans: &[Span], shards: u16) -> Vec<Span> {
-    let known = spans.iter().map(|span| span.owner.index() + 1).fold(shards.into(), usize::max);
-    let mut held = vec![0; known];
-    for span in spans {
-        held[span.owner.index()] += span.len;
-    }
-    let mut due = fair_shares(&held, shards);
-    due.resize(known, 0);
+pub(super) fn rebalance(spans: &[Span], among: &[ShardId]) -> Vec<Span> {
+    let held = shares_of(spans, among.iter().max().map_or(0, |last| last.index() + 1));
+    let due = fair_shares(&held, among);
     let surplus = held.iter().zip(&due).map(|(held, due)| held.saturating_sub(*due)).collect();
     let deficit = held.iter().zip(&due).map(|(held, due)| due.saturating_sub(*held)).collect();
 
-    let longest_new = (Slot::COUNT / usize::from(shards)).div_ceil(VIRTUAL_NODES_PER_SHARD);
+    let longest_new = (Slot::COUNT / among.len()).div_ceil(VIRTUAL_NODES_PER_SHARD);
     fill(release(spans, surplus), deficit, longest_new)
 }
 

@@ -43,8 +43,8 @@ async fn start_node(
     let identity = Identity::from_pem(&authority.issue_node().unwrap()).unwrap();
     let node = FakeNode::start(cluster, &name, identity).await;
     let client = ClientAddress { host: name.clone(), port: 6380 };
-    let (shard, admin, peer) = (ShardId(index / 2 % 2), node.address, node.address);
-    (node, Candidate { name, shard, admin, peer, client, machine: None, departing: false })
+    let (place, addresses) = ((ShardId(index / 2 % 2), index % 2), [node.address; 2]);
+    (node, Candidate::new(name, place, addresses, client))
 }
 
 impl Cluster {
@@ -55,8 +55,7 @@ impl Cluster {
             started.push(start_node(&authority, cluster_id(), index).await);
         }
         let (nodes, candidates) = started.into_iter().unzip();
-        let spec = Spec { shards: 2, replicas: 1, failover_timeout: Default::default() };
-        let inputs = watch::Sender::new(Inputs { spec, candidates, exited: Vec::new() });
+        let inputs = watch::Sender::new(Inputs::new(Spec::new(2, 1), candidates));
         let cluster = Self { authority, nodes, store: FakeStore::default(), inputs };
         let mut control = cluster.start_loop();
         control.sees(|view| view.complete).await;

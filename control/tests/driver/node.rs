@@ -47,6 +47,7 @@ impl FakeNode {
             epoch: None,
             holding,
             leases: Default::default(),
+            change: Default::default(),
         };
         let state =
             State { status, topology: None, frozen: false, connections: 0, probes: 0, pushes: 0 };

@@ -1,10 +1,8 @@
 //! Clients that reach every node, whatever is cut, and hold each reply against the promises.
 
-use std::collections::BTreeSet;
-
 use rand::RngExt;
 use ringcache_control::duty::Duty;
-use ringcache_control::{BootId, Epoch, Slot};
+use ringcache_control::{BootId, Epoch, Event, ShardId, Slot, Topology};
 
 use crate::process::Process;
 use crate::world::{Millis, World};
@@ -33,7 +31,12 @@ struct History {
     floor: u64,
     served_at: Millis,
     server: Option<(BootId, Epoch)>,
-    former_servers: BTreeSet<(BootId, Epoch)>,
+    /// Of the topology under which it was last served.
+    epoch: Epoch,
+    /// When a failover allowed its latest writes to be undone.
+    undone: Vec<Epoch>,
+    /// When it had to start empty.
+    emptied: Vec<Epoch>,
 }
 
 pub fn slot_of(key: usize) -> Slot {
@@ -41,6 +44,40 @@ pub fn slot_of(key: usize) -> Slot {
 }
 
 impl Clients {
+    /// Notes what a new topology allows. A planned change allows nothing.
+    pub fn excuse(&mut self, before: &Topology, after: &Topology, events: &[Event]) {
+        let (was, is) = (before.ring_in_force(), after.ring_in_force());
+        for event in events {
+            if let Event::Promoted { shard, .. } | Event::Lost { shard, .. } = event {
+                self.excuse_failover(before, *shard, after.epoch);
+            }
+        }
+        for (slot, history) in (0..KEYS).map(slot_of).zip(&mut self.keys) {
+            let owner = was.owner(slot).index();
+            let is_lost = before.shards[owner].phase.has_primary()
+                && !after.shards[owner].phase.has_primary();
+            if is_lost || before.ring == after.ring && was.owner(slot) != is.owner(slot) {
+                history.emptied.push(after.epoch);
+            }
+        }
+    }
+
+    pub fn excuse_failover(&mut self, topology: &Topology, shard: ShardId, epoch: Epoch) {
+        let handed = topology.move_of(shard).filter(|it| it.is_committed());
+        let ring = topology.ring_in_force();
+        for (slot, history) in (0..KEYS).map(slot_of).zip(&mut self.keys) {
+            if ring.owner(slot) == shard
+                || handed.is_some_and(|it| it.slots.contains(slot.number()))
+            {
+                history.undone.push(epoch);
+            }
+        }
+    }
+
+    pub fn has_excuses(&self) -> bool {
+        self.keys.iter().any(|key| !key.undone.is_empty() || !key.emptied.is_empty())
+    }
+
     pub fn are_served(&self, now: Millis) -> bool {
         self.keys.iter().all(|key| now - key.served_at <= EVERY)
     }
@@ -71,25 +108,25 @@ impl World {
 
     fn read_and_write(&mut self, boot: BootId, key: usize) {
         let process = self.processes.get_mut(&boot).expect("it replied");
-        let (Duty::Serve { shard, since }, Some(topology)) = (process.duty, &process.acted_on)
-        else {
+        let (Duty::Serve { since, .. }, Some(topology)) = (process.duty, &process.acted_on) else {
             unreachable!("it serves a key")
         };
         let (history, found) = (&mut self.clients.keys[key], process.values[key]);
         let (server, latest) = ((boot, since), history.latest);
-        if history.server != Some(server) {
+        let is_new = history.server.replace(server) != Some(server);
+        if is_new {
             self.clients.last_takeover = self.now;
         }
-        let is_allowed = if history.server.replace(server) == Some(server) && found == latest {
-            true
-        } else if history.former_servers.insert(server)
-            && topology.shards[shard.index()].inherits.is_some()
-        {
-            // A failover may undo writes.
-            found.is_none_or(|value| value >= history.floor)
-        } else {
+        let last = std::mem::replace(&mut history.epoch, topology.epoch);
+        let came_between =
+            |epochs: &[Epoch]| epochs.iter().any(|&it| last < it && it <= topology.epoch);
+        let is_allowed = if came_between(&history.emptied) {
             history.floor = self.now;
             found.is_none()
+        } else if is_new && history.undone.iter().any(|&it| last < it) {
+            found.is_none_or(|value| value >= history.floor)
+        } else {
+            found == latest
         };
         if self.rng.random_bool(0.2) {
             process.values[key] = self.rng.random_bool(0.8).then_some(self.now);

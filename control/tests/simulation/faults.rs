@@ -35,12 +35,16 @@ impl World {
     pub fn heal(&mut self) {
         self.cuts.clear();
         self.delay = 0..5;
+        self.leaders = [true, false];
     }
 
     /// One fault. It prefers a shard that is changing hands, since that is where the holes are.
     pub fn disturb(&mut self) {
-        let shards = self.stored.iter().flat_map(|topology| &topology.shards);
-        let changing = shards.filter(|shard| shard.phase != Phase::Serving).choose(&mut self.rng);
+        let shards = self.stored.iter().flat_map(|topology| topology.shards_by_id());
+        let is_moving = |id| self.stored.as_ref().is_some_and(|it| it.move_of(id).is_some());
+        let changing = shards.filter(|&(id, shard)| shard.phase != Phase::Serving || is_moving(id));
+        let changing =
+            changing.map(|(_, shard)| shard).collect::<Vec<_>>().choose(&mut self.rng).copied();
         let aimed = changing.and_then(|shard| {
             let grantors = shard.grantors().map(|(member, _)| member);
             grantors.chain([&shard.primary]).choose(&mut self.rng).map(|it| pod_at(it.admin))
@@ -49,7 +53,7 @@ impl World {
         let operator = self.rng.random_range(..self.operators.len());
         let longest = *[300, 1200, 3000, 9000].choose(&mut self.rng).unwrap();
         let time = self.rng.random_range(0..longest);
-        match self.rng.random_range(0..20) {
+        match self.rng.random_range(0..21) {
             0..3 => self.restart(pod, time),
             3 => self.restart(pod, 0),
             4 => {
@@ -75,10 +79,13 @@ impl World {
                     (Host::Api, host)
                 });
             }
-            13 if self.rng.random() => self.operators[operator] = Operator::new(self.inputs()),
+            13 if self.rng.random() => {
+                self.operators[operator] = Operator::new(self.inputs(operator))
+            }
             13 => self.operators[operator].frozen_until = self.now + time,
             14 => self.delay = 0..time.clamp(5, 600),
-            15 => self.terminate(pod, time),
+            15 if self.rng.random() => self.delete(pod, time),
+            15 => self.release_unrelieved(pod, time),
             16 if self.rng.random() => self.delete_by_force(pod, time.min(2000)),
             16 => self.unplug_and_replace(pod),
             17 => {
@@ -86,6 +93,7 @@ impl World {
                 self.spec.failover_timeout = FailoverTimeout::try_from(millis).unwrap();
             }
             18 => self.cuts.retain(|_| self.rng.random()),
+            19 => self.leaders = self.rng.random(),
             _ => self.heal(),
         }
     }
@@ -121,17 +129,16 @@ impl World {
 
     /// The kubelet ends the process within two seconds.
     pub fn delete_by_force(&mut self, pod: PodId, exit_after: Millis) {
-        self.replace(pod);
+        self.pods[pod].is_listed = false;
         self.after(exit_after, move |world| world.kill(pod));
     }
 
-    fn terminate(&mut self, pod: PodId, time: Millis) {
-        self.pods[pod].candidate.departing = true;
+    /// As when its patience has run out.
+    fn release_unrelieved(&mut self, pod: PodId, time: Millis) {
+        self.delete(pod, time.min(1500));
         if let Some(boot) = self.pods[pod].process {
             self.within(boot, move |world| world.process(boot).leases.release());
         }
-        self.after(time.min(1500), move |world| world.kill(pod));
-        self.after(time, move |world| world.replace(pod));
     }
 
     /// The operator deletes the pod once it is fenced, and its process runs on for a long time.
@@ -139,7 +146,7 @@ impl World {
         self.isolate(&[Host::Pod(pod)]);
         self.after(4000, move |world| {
             let view =
-                View::new(&world.inputs(), world.stored.as_deref(), &Default::default(), true);
+                View::new(&world.inputs(0), world.stored.as_deref(), &Default::default(), true);
             let name = &world.pods[pod].candidate.name;
             let is_fenced = view.nodes.iter().any(|node| node.name == *name && node.fenced);
             if is_fenced && world.cuts.contains(&(Host::Pod(pod), Host::Api)) {
@@ -148,15 +155,7 @@ impl World {
         });
     }
 
-    fn replace(&mut self, pod: PodId) {
-        if std::mem::take(&mut self.pods[pod].is_listed) {
-            let old = self.pods[pod].candidate.clone();
-            let wait = self.rng.random_range(0..2000);
-            self.after(wait, move |world| world.add_pod(old.name, old.shard));
-        }
-    }
-
-    fn any_pod(&mut self) -> PodId {
+    pub fn any_pod(&mut self) -> PodId {
         let listed = (0..self.pods.len()).filter(|&pod| self.pods[pod].is_listed);
         listed.choose(&mut self.rng).unwrap_or(0)
     }

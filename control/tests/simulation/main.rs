@@ -1,31 +1,31 @@
 //! The real planner, leases and duties, with two operators, on virtual time.
 //!
 //! The promises are checked at every step, and convergence at the end. A failure prints its seed:
-//! `SEEDS=17..18 cargo test -p ringcache-control --test simulation random` runs that one again.
+//! `SEEDS=17..18 cargo test -p ringcache-control --test simulation random` runs that one again,
+//! and shows its topologies.
 
+mod changes;
 mod clients;
 mod faults;
+mod kubernetes;
 mod operator;
 mod process;
 mod scenarios;
+mod streams;
 mod world;
 
 use std::ops::Range;
 
 use rand::RngExt;
-use ringcache_control::{Event, FailoverTimeout, Spec};
+use ringcache_control::{Event, Spec};
 use world::World;
 
 const SEEDS: Range<u64> = 0..3000;
 
-fn spec(shards: u16, replicas: u16) -> Spec {
-    Spec { shards, replicas, failover_timeout: FailoverTimeout::default() }
-}
-
 fn run(seed: u64, skip_lease_check: bool) -> World {
     let shapes = [(1, 0), (2, 0), (3, 0), (1, 1), (2, 1), (1, 2), (1, 1), (3, 0), (1, 2)];
     let (shards, replicas) = shapes[seed as usize % shapes.len()];
-    let mut world = World::formed(seed, spec(shards, replicas));
+    let mut world = World::formed(seed, Spec::new(shards, replicas));
     world.clients.skip_lease_check = skip_lease_check;
     if world.rng.random_ratio(1, 3) {
         world.hide_primary_behind_its_guard();
@@ -42,8 +42,8 @@ fn run(seed: u64, skip_lease_check: bool) -> World {
     world
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SEEDS") else { return SEEDS };
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(range) = std::env::var("SEEDS") else { return usual };
     let (start, end) = range.split_once("..").expect("SEEDS is written like 0..100");
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -51,10 +51,9 @@ fn seeds() -> Range<u64> {
 #[test]
 fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
     let (mut promoted, mut emptied, mut lent) = (0, 0, 0);
-    for seed in seeds() {
+    for seed in seeds(SEEDS) {
         let World { violation, events, .. } = run(seed, false);
         if let Some(violation) = violation {
-            events.iter().for_each(|event| println!("{event}"));
             panic!("seed {seed}: {violation}");
         }
         for event in events {
@@ -65,7 +64,7 @@ fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
     }
     println!("{promoted} promotions, {emptied} empty starts, {lent} ranges lent");
     // Otherwise the checks would pass for want of anything to check.
-    assert!(promoted.min(emptied).min(lent) >= (seeds().end - seeds().start) / 50);
+    assert!(promoted.min(emptied).min(lent) >= seeds(SEEDS).count() as u64 / 50);
 }
 
 #[test]

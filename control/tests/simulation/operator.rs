@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand::RngExt;
 use ringcache_control::admin::NodeStatus;
@@ -32,6 +32,7 @@ struct Probe {
     finding: Option<Finding>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all are answers")]
 enum Finding {
     Answered { status: NodeStatus, asked: Millis, answered: Millis },
     Unanswered { first_asked: Millis, last_failed: Millis },
@@ -80,7 +81,7 @@ impl World {
             return;
         }
         if !self.cuts.contains(&(Host::Api, Host::Operator(index))) && self.rng.random_ratio(1, 3) {
-            let inputs = self.inputs();
+            let inputs = self.inputs(index);
             self.operators[index].take_inputs(inputs, self.now);
         }
         self.probe_all(index);
@@ -161,12 +162,11 @@ impl World {
         if self.now >= operator.reload_at || statuses.any(|status| status.epoch > epoch) {
             return self.exchange_with_store(index, None);
         }
-        match plan(&Situation {
-            cluster: &cluster(),
-            inputs,
-            topology,
-            observations: &observations,
-        }) {
+        let began = Instant::now();
+        let planned =
+            plan(&Situation { cluster: &cluster(), inputs, topology, observations: &observations });
+        self.longest_plan = self.longest_plan.max(began.elapsed());
+        match planned {
             Ok(None) => {}
             Ok(plan) => self.exchange_with_store(index, plan),
             Err(violation) => self.violate(format!("the planner's own check failed: {violation}")),
@@ -203,6 +203,20 @@ impl World {
     fn commit(&mut self, Plan { topology, events }: Plan) {
         if let Some(before) = self.stored.clone() {
             self.check_no_copy_is_given_up(&before, &topology);
+            self.clients.excuse(&before, &topology, &events);
+        }
+        if self.is_traced {
+            println!("{} ms, epoch {}: {:?}", self.now, topology.epoch, topology.moves);
+            events.iter().for_each(|event| println!("  {event}"));
+            for shard in &topology.shards {
+                let grantors = shard.grantors().map(|(it, standing)| (it.boot.0, standing));
+                println!(
+                    "  {:?} {} {:?}",
+                    shard.phase,
+                    shard.primary.boot,
+                    Vec::from_iter(grantors)
+                );
+            }
         }
         self.stored = Some(Arc::new(topology));
         self.events.extend(events);
@@ -210,7 +224,9 @@ impl World {
 
     /// Promise 3, held against what the processes really have.
     fn check_no_copy_is_given_up(&mut self, before: &Topology, after: &Topology) {
-        for (before, after) in before.shards.iter().zip(&after.shards) {
+        let with_keys =
+            before.shards_by_id().zip(&after.shards).filter(|((id, _), _)| !before.is_spare(*id));
+        for ((_, before), after) in with_keys {
             let is_promotion = after.since != before.since && after.inherits.is_some();
             let mut guards = before.replicas.iter().filter(|it| it.in_sync()).map(|it| &it.member);
             if is_promotion && guards.clone().all(|guard| guard.boot != after.primary.boot) {

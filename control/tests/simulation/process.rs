@@ -1,16 +1,17 @@
-//! A node: the real leases and duties, around a few keys and a sketch of replication.
+//! A node: the real leases and duties, around a few keys.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use rand::RngExt;
 use rand::seq::IteratorRandom;
-use ringcache_control::admin::{Holding, NodeStatus};
-use ringcache_control::duty::Duty;
+use ringcache_control::admin::{ChangeStatus, Holding, NodeStatus};
+use ringcache_control::duty::{Duty, Intake, Keys, Received};
 use ringcache_control::lease::Leases;
-use ringcache_control::{BootId, Epoch, Topology};
+use ringcache_control::{BootId, Epoch, Phase, Topology};
 
 use crate::clients::{KEYS, Values, slot_of};
+use crate::streams::{Copied, Stream};
 use crate::world::{Host, Millis, PodId, World, cluster, pod_at};
 
 pub struct Process {
@@ -23,19 +24,15 @@ pub struct Process {
     pub values: Values,
     pub offset: u64,
     pub copy: Option<Copied>,
+    /// Its stream as it ended, when it has handed over.
+    pub sealed: Option<Stream>,
+    pub intake: Option<Intake>,
+    /// What it reports of planned changes.
+    pub change: ChangeStatus,
     pub frozen_until: Millis,
     started: Millis,
     /// Of its clock, in percent.
     speed: u64,
-}
-
-#[derive(Clone, Copy)]
-pub struct Copied {
-    source: BootId,
-    /// `None` during the full sync.
-    pub offset: Option<u64>,
-    heard: Millis,
-    connected: bool,
 }
 
 impl Process {
@@ -48,7 +45,11 @@ impl World {
     /// As the kubelet does, unless the pod is going or has a process.
     pub fn start(&mut self, id: PodId) {
         let (boot, pod) = (BootId(self.next_id()), &mut self.pods[id]);
-        if pod.process.is_some() || !pod.is_listed || pod.candidate.departing {
+        if pod.process.is_some()
+            || !pod.is_listed
+            || pod.candidate.departing
+            || self.broken.contains(&pod.revision)
+        {
             return;
         }
         let leases = Leases::new(boot, pod.lock_file.take());
@@ -62,6 +63,13 @@ impl World {
             values: [None; KEYS],
             offset: 0,
             copy: None,
+            sealed: None,
+            intake: None,
+            change: ChangeStatus {
+                memory_bytes: 256 << 20,
+                data_bytes: 20 << 20,
+                ..Default::default()
+            },
             frozen_until: 0,
             started: self.now,
             speed: self.rng.random_range(96..=104),
@@ -82,7 +90,7 @@ impl World {
             (Duty::Serve { .. }, _) => Holding::Original { offset: process.offset },
             (_, None) => Holding::Nothing,
             (_, Some(Copied { source, offset: None, .. })) => Holding::Partial { source },
-            (_, Some(Copied { source, offset: Some(offset), heard, connected })) => {
+            (_, Some(Copied { source, offset: Some(offset), heard, connected, .. })) => {
                 Holding::Whole { source, offset, silent_ms: self.now - heard, connected }
             }
         };
@@ -93,6 +101,7 @@ impl World {
             epoch: process.acted_on.as_ref().map(|topology| topology.epoch),
             holding,
             leases: process.leases.status(process.clock(self.now)),
+            change: process.change.clone(),
         }
     }
 
@@ -116,28 +125,51 @@ impl World {
         self.after(wait, move |world| world.within(boot, action));
     }
 
-    fn act(&mut self, boot: BootId) {
-        let now = self.processes[&boot].clock(self.now);
-        let process = self.process(boot);
-        let Some(change) = process.duty.next(&process.leases, now) else { return };
-        if change.drops_keys {
-            (process.values, process.copy) = ([None; KEYS], None);
-            process.offset += 1;
+    pub fn act(&mut self, boot: BootId) {
+        let process = self.processes.get_mut(&boot).expect("it is running");
+        let now = process.clock(self.now);
+        let end_of = process.copy.filter(|copy| copy.has_ended).map(|copy| copy.source);
+        let received = Received { end_of, imported: process.change.imported };
+        let Some(change) = process.duty.next(&process.leases, received, now) else { return };
+        let (topology, duty, is_new) = (change.topology, change.duty, change.duty != process.duty);
+        match change.keys {
+            Keys::Keep => {}
+            Keys::Drop => {
+                (process.values, process.copy) = ([None; KEYS], None);
+                process.change.imported = Epoch::default();
+            }
+            Keys::HandOver => {
+                process.sealed = Some(Stream { has_ended: true, ..process.stream() });
+                let (offset, heard) = (Some(process.offset), self.now);
+                process.copy =
+                    Some(Copied { source: boot, offset, heard, connected: false, has_ended: true });
+            }
         }
-        match (change.duty, &mut process.copy) {
-            (Duty::Serve { .. }, copy) => *copy = None,
-            (duty, Some(copy)) if duty != process.duty => copy.connected = false,
+        match (duty, &mut process.copy) {
+            (Duty::Serve { shard: id, since }, copy) if is_new => {
+                (*copy, process.sealed) = (None, None);
+                process.offset += 1;
+                // With no word from the old primary, a switchover is a failover.
+                let shard = &topology.shards[id.index()];
+                if shard.phase == Phase::Switching && end_of != shard.inherits {
+                    self.clients.excuse_failover(&topology, id, since);
+                }
+            }
+            (_, Some(copy)) if is_new => copy.connected = false,
             _ => {}
         }
-        let ring = change.topology.ring_in_force();
-        for key in 0..KEYS {
-            let owner = ring.owner(slot_of(key));
-            let serves = matches!(change.duty, Duty::Serve { shard, .. } if shard == owner);
-            if std::mem::replace(&mut process.serves[key], serves) && !serves {
+
+        for (key, slot) in (0..KEYS).map(|key| (key, slot_of(key).number())) {
+            let served = std::mem::replace(&mut process.serves[key], change.served.contains(slot));
+            if !served && change.borrowed.contains(slot) {
                 process.values[key] = None;
             }
         }
-        (process.duty, process.acted_on) = (change.duty, Some(change.topology));
+        let intake = duty.intake(&topology, process.change.imported);
+        if is_new || intake != process.intake {
+            (process.intake, process.change.import) = (intake, None);
+        }
+        (process.duty, process.acted_on) = (duty, Some(topology));
         if let Some(at) = change.again_at {
             self.later(boot, (at - now).as_millis() as u64 + 1, move |world| world.act(boot));
         }
@@ -146,6 +178,9 @@ impl World {
     fn tick(&mut self, boot: BootId) {
         self.renew(boot);
         self.replicate(boot);
+        self.import(boot);
+        self.sweep(boot);
+        self.leave_if_relieved(boot);
         let topology = self.processes[&boot].leases.topology().cloned();
         if let Some(topology) = topology.as_ref().filter(|_| self.rng.random_ratio(1, 8)) {
             let peer = topology.members().choose(&mut self.rng).expect("there is a primary");
@@ -190,43 +225,5 @@ impl World {
                 world.within(boot, move |world| world.offer(boot, theirs));
             }
         });
-    }
-
-    fn replicate(&mut self, boot: BootId) {
-        let Process { pod, duty, acted_on, .. } = &self.processes[&boot];
-        let (duty @ Duty::Follow { shard, source }, Some(topology)) = (*duty, acted_on) else {
-            return;
-        };
-        let read = move |world: &mut Self, there| {
-            let primary = &world.processes[&there];
-            let is_source = there == source && matches!(primary.duty, Duty::Serve { .. });
-            is_source.then_some((primary.values, primary.offset))
-        };
-        let to = pod_at(topology.shards[shard.index()].primary.peer);
-        self.call(Host::Pod(*pod), to, read, move |world, stream| {
-            world.within(boot, move |world| {
-                if world.processes[&boot].duty == duty {
-                    world.apply(boot, source, stream.flatten());
-                }
-            });
-        });
-    }
-
-    fn apply(&mut self, boot: BootId, source: BootId, stream: Option<(Values, u64)>) {
-        let (heard, sync_ends) = (self.now, self.rng.random_bool(0.4));
-        let process = self.process(boot);
-        let Some((mut values, offset)) = stream else {
-            return process.copy.iter_mut().for_each(|copy| copy.connected = false);
-        };
-        let offset = match process.copy.filter(|copy| copy.source == source).map(|it| it.offset) {
-            Some(Some(reached)) if reached > offset => return,
-            Some(reached) if reached.is_some() || sync_ends => Some(offset),
-            _ => {
-                values[KEYS / 2..].fill(None);
-                None
-            }
-        };
-        process.values = values;
-        process.copy = Some(Copied { source, offset, heard, connected: true });
     }
 }

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use ringcache_control::lease::Legacy;
-use ringcache_control::{
-    BootId, Candidate, ClientAddress, ClusterId, Event, Inputs, ShardId, Spec, Topology,
-};
+use ringcache_control::{BootId, Candidate, ClusterId, Event, Inputs, Spec, Topology, View};
 
 use crate::clients::Clients;
 use crate::operator::Operator;
@@ -32,6 +31,7 @@ pub enum Host {
 
 pub struct Pod {
     pub candidate: Candidate,
+    pub revision: u32,
     /// The API server knows of it. Its process can run on without that.
     pub is_listed: bool,
     pub process: Option<BootId>,
@@ -42,6 +42,17 @@ pub struct World {
     pub rng: SmallRng,
     pub now: Millis,
     pub spec: Spec,
+    /// Of the template that new pods get.
+    pub revision: u32,
+    /// Those whose processes never start.
+    pub broken: Vec<u32>,
+    /// Of each shard's StatefulSet.
+    pub sizes: Vec<u16>,
+    /// Which operators take themselves for the leader.
+    pub leaders: [bool; OPERATORS],
+    pub longest_plan: Duration,
+    /// Prints each topology, as it does when seeds are named.
+    pub is_traced: bool,
     pub pods: Vec<Pod>,
     pub processes: BTreeMap<BootId, Process>,
     pub exited: Vec<BootId>,
@@ -72,6 +83,12 @@ impl World {
         let mut world = Self {
             rng: SmallRng::seed_from_u64(seed),
             now: 0,
+            revision: 0,
+            broken: Vec::new(),
+            sizes: vec![spec.replicas + 1; spec.shards.into()],
+            leaders: [true, false],
+            longest_plan: Duration::ZERO,
+            is_traced: std::env::var_os("SEEDS").is_some(),
             spec,
             pods: Vec::new(),
             processes: BTreeMap::new(),
@@ -86,17 +103,14 @@ impl World {
             agenda: BTreeMap::new(),
             last_id: 0,
         };
-        for shard in 0..spec.shards {
-            for ordinal in 0..=spec.replicas {
-                world.add_pod(format!("{shard}-{ordinal}"), ShardId(shard));
-            }
-        }
+        world.missing_pods().into_iter().for_each(|place| world.add_pod(place));
         for index in 0..OPERATORS {
-            world.operators.push(Operator::new(world.inputs()));
+            world.operators.push(Operator::new(world.inputs(index)));
             let start = world.rng.random_range(0..100);
             world.after(start, move |world| world.operate(index));
         }
         world.use_keys();
+        world.tend_pods();
         world.come_to_rest();
         world.events.clear();
         world
@@ -120,10 +134,16 @@ impl World {
 
     /// Runs until the cluster is whole, every key is served, and nothing changes any more.
     pub fn come_to_rest(&mut self) {
-        for _ in 0..100 {
+        let mut calm = 0;
+        // A change may take long, as long as it gets somewhere.
+        while calm < 160 && self.now < 1_000_000 && self.violation.is_none() {
             let before = self.stored.clone();
             self.run_for(500);
-            let is_whole = (0..OPERATORS).all(|operator| self.view(operator).complete);
+            calm = if self.stored == before { calm + 1 } else { 0 };
+            let is_done = |view: View| view.complete && view.spec.as_ref() == Some(&self.spec);
+            let is_current = |pod: &Pod| pod.revision == self.revision && !pod.candidate.departing;
+            let is_whole = (0..OPERATORS).all(|operator| is_done(self.view(operator)))
+                && self.pods.iter().filter(|pod| pod.is_listed).all(is_current);
             if is_whole && self.stored == before && self.clients.are_served(self.now) {
                 return;
             }
@@ -174,21 +194,14 @@ impl World {
         }
     }
 
-    pub fn add_pod(&mut self, name: String, shard: ShardId) {
-        let id = self.pods.len();
-        let address = SocketAddr::from(([127, 0, 0, 1], id as u16));
-        let client = ClientAddress { host: String::new(), port: 0 };
-        let (admin, peer) = (address, address);
-        let candidate =
-            Candidate { name, shard, admin, peer, client, machine: None, departing: false };
-        self.pods.push(Pod { candidate, is_listed: true, process: None, lock_file: None });
-        self.start(id);
-    }
-
-    pub fn inputs(&self) -> Inputs {
-        let listed = self.pods.iter().filter(|pod| pod.is_listed);
-        let candidates = listed.map(|pod| pod.candidate.clone()).collect();
-        Inputs { spec: self.spec, candidates, exited: self.exited.clone() }
+    pub fn inputs(&self, operator: usize) -> Inputs {
+        let candidate = |pod: &Pod| Candidate {
+            outdated: pod.revision != self.revision,
+            ..pod.candidate.clone()
+        };
+        let candidates = self.pods.iter().filter(|pod| pod.is_listed).map(candidate).collect();
+        let (exited, leads) = (self.exited.clone(), self.leaders[operator]);
+        Inputs { spec: self.spec.clone(), candidates, exited, leads }
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = Host> + use<> {

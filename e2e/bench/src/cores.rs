@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// The cores that the load leaves to the servers: at least one.
+/// The load's core, and then those that it leaves to the servers: at least one.
 pub struct Cores(Vec<usize>);
 
 impl Cores {
@@ -19,7 +19,7 @@ impl Cores {
             bail!("two cores are needed, one for the server and one for the load");
         };
         pin(&[load])?;
-        Ok(Self(allowed[1..].to_vec()))
+        Ok(Self(allowed))
     }
 
     /// The last core, which is the least likely to be a hyperthread of the load's.
@@ -28,6 +28,11 @@ impl Cores {
     }
 
     pub fn all(&self) -> &[usize] {
+        &self.0[1..]
+    }
+
+    /// For when there is no load.
+    pub fn with_the_loads(&self) -> &[usize] {
         &self.0
     }
 }

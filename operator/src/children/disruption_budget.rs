@@ -7,7 +7,7 @@ use ringcache_control::ShardId;
 use super::matching;
 use crate::cluster::Cluster;
 
-/// A replica is ready only with a whole copy, so a drain waits for each sync before it goes on.
+/// A replica is ready only while it could be promoted, so a drain waits for each sync before it goes on.
 pub fn build(cluster: &Cluster, shard: ShardId) -> PodDisruptionBudget {
     PodDisruptionBudget {
         metadata: cluster.child_metadata(cluster.shard_name(shard)),

@@ -8,16 +8,30 @@ use crate::cluster::{Cluster, SERVING_LABEL};
 
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
-/// Leads to any node that the operator has labelled.
 pub fn for_cluster(cluster: &Cluster) -> Service {
+    let ports = [REDIS_PORT, CLUSTER_PORT, METRICS_PORT].into_iter();
+    let ports = ports.filter(|&it| it != CLUSTER_PORT || cluster.has_cluster_port());
+    to_any_node(cluster, cluster.name.clone(), ports)
+}
+
+/// A cluster client that knows only the pods that a scale-in has taken still finds the others.
+pub fn for_former_pod(cluster: &Cluster, pod: String) -> Service {
+    to_any_node(cluster, pod, [CLUSTER_PORT].into_iter())
+}
+
+fn to_any_node(
+    cluster: &Cluster,
+    name: String,
+    ports: impl Iterator<Item = (&'static str, u16)>,
+) -> Service {
     let mut selector = cluster.selector();
     selector.insert(SERVING_LABEL.into(), "true".into());
     Service {
-        metadata: cluster.child_metadata(cluster.name.clone()),
+        metadata: cluster.child_metadata(name),
         spec: Some(ServiceSpec {
             selector: Some(selector),
             publish_not_ready_addresses: Some(true),
-            ports: Some([REDIS_PORT, CLUSTER_PORT, METRICS_PORT].map(port).into()),
+            ports: Some(ports.map(port).collect()),
             ..Default::default()
         }),
         status: None,

@@ -10,7 +10,8 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use ringcache_control::{ShardId, ports, quantity};
+use rapidhash::v3::rapidhash_v3;
+use ringcache_control::{ShardId, Spec, ports, quantity};
 
 use super::secret::{IDENTITY_KEY, PASSWORD_KEY};
 use super::{CLUSTER_PORT, METRICS_PORT, REDIS_PORT, matching};
@@ -19,6 +20,7 @@ use crate::machine::ZONE_LABEL;
 
 const MACHINE_LABEL: &str = "kubernetes.io/hostname";
 
+const REVISION_ANNOTATION: &str = "ringcache.dev/revision";
 const AUTH_VOLUME: &str = "auth";
 const IDENTITY_VOLUME: &str = "identity";
 const LOCK_VOLUME: &str = "lock";
@@ -52,13 +54,41 @@ pub fn build(cluster: &Cluster, shard: ShardId, pods: u16, image: &NodeImage) ->
                 rolling_update: None,
             }),
             template: PodTemplateSpec {
-                metadata: Some(ObjectMeta { labels: Some(labels), ..Default::default() }),
+                metadata: Some(ObjectMeta {
+                    labels: Some(labels),
+                    annotations: Some(
+                        [(REVISION_ANNOTATION.into(), revision(cluster, image))].into(),
+                    ),
+                    ..Default::default()
+                }),
                 spec: Some(pod(cluster, shard, image)),
             },
             ..Default::default()
         }),
         status: None,
     }
+}
+
+/// Unlike a StatefulSet's own, it is the same for every shard, and known before it is applied.
+pub fn revision(cluster: &Cluster, image: &NodeImage) -> String {
+    let template =
+        serde_json::to_vec(&pod(cluster, ShardId(0), image)).expect("it has only string keys");
+    format!("{:016x}", rapidhash_v3(&template))
+}
+
+/// Of a pod, or of a template.
+pub fn revision_in(metadata: &ObjectMeta) -> Option<&str> {
+    metadata.annotations.as_ref()?.get(REVISION_ANNOTATION).map(String::as_str)
+}
+
+pub fn memory_bytes_of(set: &StatefulSet) -> Option<u64> {
+    let container = set.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
+    quantity::parse(&container.resources.as_ref()?.limits.as_ref()?.get("memory")?.0)
+}
+
+/// For a replica to sync from it, or for its slots to move at half the default pace.
+fn leave_seconds(cluster: &Cluster) -> u64 {
+    60 + 2 * cluster.memory_bytes / Spec::MOVE_BYTES_PER_SECOND
 }
 
 fn pod(cluster: &Cluster, shard: ShardId, image: &NodeImage) -> PodSpec {
@@ -77,6 +107,8 @@ fn pod(cluster: &Cluster, shard: ShardId, image: &NodeImage) -> PodSpec {
             when_unsatisfiable: "ScheduleAnyway".into(),
             ..Default::default()
         }]),
+        // The rest is for closing its connections.
+        termination_grace_period_seconds: Some(leave_seconds(cluster) as i64 + 10),
         automount_service_account_token: Some(false),
         enable_service_links: Some(false),
         // The user is the image's, so that a platform may assign its own.
@@ -116,26 +148,15 @@ fn container(cluster: &Cluster, image: &NodeImage) -> Container {
         [REDIS_PORT, CLUSTER_PORT, METRICS_PORT, ("admin", ports::ADMIN), ("peer", ports::PEER)];
     Container {
         name: "node".into(),
-        image: Some(image.name.clone()),
+        image: Some(cluster.image.as_ref().unwrap_or(&image.name).clone()),
         image_pull_policy: Some(image.pull_policy.clone()),
         command: Some(vec!["/cache-node".into(), "serve".into()]),
-        args: Some(vec![
-            format!("--cluster-id={}", cluster.id),
-            "--name=$(POD_NAME)".into(),
-            format!("--memory={}", cluster.memory_bytes),
-            // Not the pod's IP, which `kubectl port-forward` does not reach.
-            "--bind=0.0.0.0".into(),
-            format!("--password-file={}/{PASSWORD_KEY}", mount_path(AUTH_VOLUME)),
-            format!("--identity-file={}/{IDENTITY_KEY}", mount_path(IDENTITY_VOLUME)),
-            format!("--lock-file={}/node.json", mount_path(LOCK_VOLUME)),
-            "--boot-id-file=/dev/termination-log".into(),
-            "--log-format=json".into(),
-        ]),
+        args: Some(arguments(cluster)),
         env: Some(vec![pod_name_variable()]),
         ports: Some(ports.map(container_port).into()),
         volume_mounts: Some([AUTH_VOLUME, IDENTITY_VOLUME, LOCK_VOLUME].map(mount).into()),
         resources: Some(resources(cluster)),
-        readiness_probe: Some(probe("/readyz", 1)),
+        readiness_probe: Some(Probe { failure_threshold: Some(1), ..probe("/readyz", 1) }),
         // Slow, because a restart costs the node's keys and failover does not wait for it.
         liveness_probe: Some(probe("/healthz", 10)),
         termination_message_policy: Some("FallbackToLogsOnError".into()),
@@ -147,6 +168,24 @@ fn container(cluster: &Cluster, image: &NodeImage) -> Container {
         }),
         ..Default::default()
     }
+}
+
+fn arguments(cluster: &Cluster) -> Vec<String> {
+    let mut arguments = vec![
+        format!("--cluster-id={}", cluster.id),
+        "--name=$(POD_NAME)".into(),
+        format!("--memory={}", cluster.memory_bytes),
+        // Not the pod's IP, which `kubectl port-forward` does not reach.
+        "--bind=0.0.0.0".into(),
+        format!("--password-file={}/{PASSWORD_KEY}", mount_path(AUTH_VOLUME)),
+        format!("--identity-file={}/{IDENTITY_KEY}", mount_path(IDENTITY_VOLUME)),
+        format!("--lock-file={}/node.json", mount_path(LOCK_VOLUME)),
+        "--boot-id-file=/dev/termination-log".into(),
+        format!("--leave-seconds={}", leave_seconds(cluster)),
+        "--log-format=json".into(),
+    ];
+    arguments.extend(cluster.spec.partitioning.is_range().then(|| "--range-partitioning".into()));
+    arguments
 }
 
 fn resources(cluster: &Cluster) -> ResourceRequirements {
@@ -236,8 +275,8 @@ mod tests {
     }
 
     #[test]
-    fn more_replicas_leave_running_pods_up_to_date() {
-        let larger = Cluster { replicas_per_shard: 2, ..Cluster::example() };
+    fn more_shards_and_replicas_leave_running_pods_up_to_date() {
+        let larger = Cluster { spec: Spec::new(5, 2), ..Cluster::example() };
         assert_eq!(template(&Cluster::example(), 2), template(&larger, 3));
     }
 }

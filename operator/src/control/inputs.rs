@@ -4,37 +4,35 @@ use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
-use ringcache_control::{BootId, Candidate, ClientAddress, Inputs, Spec, ports};
+use ringcache_control::{BootId, Candidate, ClientAddress, Inputs, ports};
 
 use crate::cluster::Cluster;
+use crate::rollout;
 use crate::watches::{self, Watches};
 
-pub fn gather(cluster: &Cluster, watches: &Watches) -> Inputs {
+pub fn gather(cluster: &Cluster, watches: &Watches, leads: bool) -> Inputs {
     let pods = watches::children_of(&watches.pods, cluster);
+    let sets = watches::children_of(&watches.stateful_sets, cluster);
+    let revision = rollout::revision_in_force(&sets);
     let mut exited: Vec<_> = pods.iter().flat_map(|pod| exits(pod)).collect();
     exited.sort();
-    let mut candidates: Vec<_> = pods
-        .iter()
-        .filter_map(|pod| {
-            let service = watches::named(&watches.services, cluster, &pod.name_any());
-            candidate(cluster, pod, service.as_deref())
+    let candidates = pods.iter().filter_map(|pod| {
+        let service = watches::named(&watches.services, cluster, &pod.name_any());
+        let candidate = candidate(cluster, pod, service.as_deref())?;
+        Some(Candidate {
+            zone: candidate.machine.as_ref().and_then(|name| watches.machine(name)?.zone),
+            outdated: revision.is_some_and(|it| rollout::is_outdated(pod, it)),
+            ..candidate
         })
-        .collect();
+    });
+    let mut candidates: Vec<_> = candidates.collect();
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
-    Inputs {
-        spec: Spec {
-            shards: cluster.shards,
-            replicas: cluster.replicas_per_shard,
-            failover_timeout: cluster.failover_timeout,
-        },
-        candidates,
-        exited,
-    }
+    Inputs { spec: cluster.spec.clone(), candidates, exited, leads }
 }
 
 fn candidate(cluster: &Cluster, pod: &Pod, service: Option<&Service>) -> Option<Candidate> {
     let name = pod.name_any();
-    let (shard, _) = cluster.place_of(&name)?;
+    let place = cluster.place_of(&name)?;
     let status = pod.status.as_ref()?;
     // A pod that has ended still shows its address, which may be another's by now.
     if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
@@ -44,14 +42,12 @@ fn candidate(cluster: &Cluster, pod: &Pod, service: Option<&Service>) -> Option<
     // A missing Service must not keep a pod from its role.
     let service = service.filter(|service| cluster.owns(*service));
     let client_ip = service.and_then(cluster_ip).unwrap_or(ip);
+    let internal = [ports::ADMIN, ports::PEER].map(|port| SocketAddr::new(ip, port));
+    let client = ClientAddress { host: client_ip.to_string(), port: ports::CLUSTER };
     Some(Candidate {
-        name,
-        shard,
-        admin: SocketAddr::new(ip, ports::ADMIN),
-        peer: SocketAddr::new(ip, ports::PEER),
-        client: ClientAddress { host: client_ip.to_string(), port: ports::CLUSTER },
         machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         departing: pod.metadata.deletion_timestamp.is_some(),
+        ..Candidate::new(name, place, internal, client)
     })
 }
 

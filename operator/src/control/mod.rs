@@ -6,7 +6,7 @@ mod routing;
 mod topology_store;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kube::runtime::reflector::ObjectRef;
@@ -34,12 +34,13 @@ pub struct ControlLoops {
     client: Client,
     watches: Watches,
     queue: Queue,
+    leads: watch::Receiver<bool>,
     running: Mutex<HashMap<ClusterId, Running>>,
 }
 
 struct Running {
     cluster: watch::Sender<Cluster>,
-    view: watch::Receiver<View>,
+    view: Arc<OnceLock<watch::Receiver<View>>>,
     task: JoinHandle<()>,
 }
 
@@ -50,13 +51,19 @@ impl Drop for Running {
 }
 
 impl ControlLoops {
-    pub fn new(client: Client, watches: Watches, queue: Queue) -> Arc<Self> {
-        Arc::new(Self { client, watches, queue, running: Mutex::default() })
+    pub fn new(
+        client: Client,
+        watches: Watches,
+        queue: Queue,
+        leads: watch::Receiver<bool>,
+    ) -> Arc<Self> {
+        Arc::new(Self { client, watches, queue, leads, running: Mutex::default() })
     }
 
     /// Not `informed` while the cluster's loop is starting.
     pub fn view(&self, id: &ClusterId) -> View {
-        self.running.lock().get(id).map(|running| running.view.borrow().clone()).unwrap_or_default()
+        let running = self.running.lock();
+        running.get(id).and_then(|it| Some(it.view.get()?.borrow().clone())).unwrap_or_default()
     }
 
     pub fn is_running(&self, id: &ClusterId) -> bool {
@@ -64,19 +71,21 @@ impl ControlLoops {
     }
 
     pub async fn run(self: Arc<Self>) {
-        let mut changes = self.watches.changes.clone();
+        let (mut changes, mut leads) = (self.watches.changes.clone(), self.leads.clone());
         loop {
             self.match_manifests();
-            if changes.changed().await.is_err() {
-                return;
+            tokio::select! {
+                Ok(()) = changes.changed() => {}
+                Ok(()) = leads.changed() => {}
+                else => return,
             }
         }
     }
 
     fn match_manifests(self: &Arc<Self>) {
         // A loop would put back the topology that a foreground deletion is waiting to see gone.
-        let manifests =
-            self.watches.manifests.state_filter(|m| m.meta().deletion_timestamp.is_none());
+        // And while there is one, a node that is asked to end waits for a successor.
+        let manifests = self.watches.manifests.state_filter(|m| !self.watches.is_being_deleted(m));
         let mut running = self.running.lock();
         // A loop whose manifest no longer decodes goes on with the last spec that did.
         running.retain(|id, _| manifests.iter().any(|m| m.meta().uid.as_ref() == Some(&id.0)));
@@ -92,8 +101,8 @@ impl ControlLoops {
     fn start(self: &Arc<Self>, cluster: Cluster) -> Running {
         let span = tracing::info_span!("control", cluster.namespace, cluster.name);
         let (cluster, updates) = watch::channel(cluster);
-        let (views, view) = watch::channel(View::default());
-        let task = tokio::spawn(self.clone().drive(updates, views).instrument(span));
+        let view = Arc::new(OnceLock::new());
+        let task = tokio::spawn(self.clone().drive(updates, view.clone()).instrument(span));
         Running { cluster, view, task }
     }
 
@@ -101,14 +110,16 @@ impl ControlLoops {
     async fn drive(
         self: Arc<Self>,
         mut updates: watch::Receiver<Cluster>,
-        views: watch::Sender<View>,
+        view: Arc<OnceLock<watch::Receiver<View>>>,
     ) {
         let cluster = updates.borrow().clone();
         let identity = self.await_identity(&cluster).await;
-        let (inputs, receiver) = watch::channel(inputs::gather(&cluster, &self.watches));
+        let (inputs, receiver) =
+            watch::channel(inputs::gather(&cluster, &self.watches, *self.leads.borrow()));
         let store = TopologyStore::new(&self.client, &cluster);
         let (driver, mut outputs) = Driver::new(cluster.id.clone(), identity, store, receiver);
 
+        let _ = view.set(outputs.view.clone());
         let (mut labelled_view, mut labelled_pods) = (outputs.view.clone(), updates.clone());
         let route = async {
             loop {
@@ -125,7 +136,7 @@ impl ControlLoops {
         let feed = async {
             while updates.changed().await.is_ok() {
                 let cluster = updates.borrow_and_update().clone();
-                let latest = inputs::gather(&cluster, &self.watches);
+                let latest = inputs::gather(&cluster, &self.watches, *self.leads.borrow());
                 if *inputs.borrow() != latest {
                     inputs.send_replace(latest);
                 }
@@ -133,7 +144,6 @@ impl ControlLoops {
         };
         let report = async {
             while outputs.view.changed().await.is_ok() {
-                views.send_replace(outputs.view.borrow_and_update().clone());
                 let _ = self.queue.send(ObjectRef::new(&cluster.name).within(&cluster.namespace));
             }
         };

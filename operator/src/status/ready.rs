@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
-use ringcache_control::{Role, View};
+use ringcache_control::{Role, ShardId, View};
 
 use super::{Verdict, unmet};
 use crate::cluster::Cluster;
@@ -29,16 +29,18 @@ pub fn judge(cluster: &Cluster, observed: &Observed) -> Verdict {
         let pod = pod_names(cluster).find_map(|name| observed.running(&name).err());
         return unmet("Starting", pod.map_or("waiting for nodes to answer".into(), |u| u.message));
     }
-    if let Some(shard) = view.shards.iter().find(|shard| !shard.serving) {
+    if let Some(shard) = view.shards.iter().find(|shard| !shard.serving && shard.slots > 0) {
         return unmet("PrimaryDown", format!("primary {} is not serving", shard.primary));
     }
     for name in pod_names(cluster) {
         observed.running(&name)?;
         observed.has_its_keys(&name)?;
         observed.routed(&cluster.name, &name)?;
-        observed.routed(&name, &name)?;
+        if cluster.has_cluster_port() {
+            observed.routed(&name, &name)?;
+        }
     }
-    if !view.complete {
+    if !view.whole {
         return unmet("Syncing", "waiting for every node to follow the latest topology");
     }
     Ok(())
@@ -46,8 +48,8 @@ pub fn judge(cluster: &Cluster, observed: &Observed) -> Verdict {
 
 /// Of the pods that the spec asks for.
 fn pod_names(cluster: &Cluster) -> impl Iterator<Item = String> {
-    cluster.shard_ids().flat_map(move |shard| {
-        (0..cluster.pods_per_shard()).map(move |ordinal| cluster.pod_name(shard, ordinal))
+    (0..cluster.spec.shards).map(ShardId).flat_map(move |shard| {
+        (0..=cluster.spec.replicas).map(move |ordinal| cluster.pod_name(shard, ordinal))
     })
 }
 
@@ -132,7 +134,7 @@ impl Settling {
 
 #[cfg(test)]
 mod tests {
-    use ringcache_control::{Epoch, ShardView};
+    use ringcache_control::{Epoch, ShardView, Spec};
     use serde_json::{from_value, json};
 
     use super::*;
@@ -162,14 +164,17 @@ mod tests {
                 primary: "demo-0-0".into(),
                 serving: true,
                 replicas_in_sync: 1,
+                slots: 16384,
+                data_bytes: Default::default(),
             }],
             nodes: vec![
                 example_node("demo-0-0", Role::Primary),
                 example_node("demo-0-1", Role::Replica { in_sync: true }),
             ],
             converged: true,
-            complete: true,
+            whole: true,
             informed: true,
+            ..View::default()
         };
         let routes = [("demo", "a"), ("demo", "b"), ("demo-0-0", "a"), ("demo-0-1", "b")];
         let mut world = World {
@@ -180,7 +185,9 @@ mod tests {
         change(&mut world);
         let observed =
             Observed { view: &world.view, pods: &world.pods, endpoints: &world.endpoints };
-        judge(&Cluster { shards: 1, ..Cluster::example() }, &observed).err().map(|u| u.reason)
+        judge(&Cluster { spec: Spec::new(1, 1), ..Cluster::example() }, &observed)
+            .err()
+            .map(|u| u.reason)
     }
 
     #[test]

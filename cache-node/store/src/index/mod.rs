@@ -54,6 +54,13 @@ impl Index {
         self.directories.find(self.tables.root(slot), position)
     }
 
+    pub fn tables_of(&self, slot: u16) -> impl Iterator<Item = &Table> {
+        let at = move |position: u64| {
+            Some(self.tables.get(self.table_of(slot, position.try_into().ok()?)?))
+        };
+        std::iter::successors(at(0), move |table| at(table.end()))
+    }
+
     #[inline(always)]
     pub fn prefetch_root(&self, place: Place) {
         prefetch_lines::<1>(self.tables.root(place.slot).as_ptr().cast());

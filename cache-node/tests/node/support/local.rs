@@ -27,6 +27,28 @@ impl Local {
         Self::start(&[&["--shards", "3", "--replicas", "0"], args].concat())
     }
 
+    /// With a timeout so long that a busy machine causes no failover.
+    pub fn calm(shards: &str, replicas: &str, args: &[&str]) -> Self {
+        let shape = ["--shards", shards, "--replicas", replicas, "--failover-timeout-ms", "5000"];
+        Self::start(&[&shape, args].concat())
+    }
+
+    /// The command ends when the change is done.
+    pub fn start_scaling(&self, args: &str) -> Process {
+        let command = format!("scale --port {} {args}", self.nodes[0].redis.port());
+        Process::spawn(&Vec::from_iter(command.split(' ')), &[])
+    }
+
+    pub fn scale(&mut self, args: &str) {
+        self.start_scaling(args).outcome().unwrap();
+        self.await_table();
+    }
+
+    /// How many slots each primary serves.
+    pub fn shares(&self) -> Vec<usize> {
+        self.nodes.iter().map(|node| node.metric("slots")).filter(|&slots| slots > 0).collect()
+    }
+
     /// One is printed whenever the cluster is whole again.
     pub fn await_table(&mut self) {
         let mut lines = self.process.lines();

@@ -59,13 +59,10 @@ impl Cluster {
     /// Of a single shard.
     pub fn topology(epoch: u64, primary: &Managed, replicas: &[&Managed]) -> Topology {
         let replicas = replicas.iter().map(|node| node.member.clone());
+        let shards = vec![Shard::new(primary.member.clone(), replicas)];
         Topology {
-            format: Topology::FORMAT,
-            cluster: ClusterId(CLUSTER_ID.into()),
             epoch: Epoch(epoch),
-            failover_timeout: Default::default(),
-            ring: Ring::balanced(1),
-            shards: vec![Shard::new(primary.member.clone(), replicas)],
+            ..Topology::new(ClusterId(CLUSTER_ID.into()), Ring::balanced(1), shards)
         }
     }
 

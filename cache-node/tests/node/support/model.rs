@@ -48,6 +48,18 @@ impl Model {
         Self::assert_replies(&client.pipeline(requests), &expected);
     }
 
+    /// Keeps sending and checking requests for as long as `change` takes.
+    pub fn run_through(&mut self, client: &mut Client, change: impl FnOnce() + Send) {
+        std::thread::scope(|scope| {
+            let changing = scope.spawn(change);
+            while !changing.is_finished() {
+                self.run(client, 40);
+                assert_eq!(client.call("DBSIZE").integer(), self.items.len() as i64);
+            }
+        });
+        self.assert_held_by(client);
+    }
+
     pub fn script(&mut self, count: usize) -> (Vec<Vec<u8>>, Vec<Reply>) {
         (0..count).map(|_| self.step()).unzip()
     }

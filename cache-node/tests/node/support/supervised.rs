@@ -49,12 +49,13 @@ impl Supervised {
         let places = (0..shards).flat_map(|shard| (0..=replicas).map(move |nth| (shard, nth)));
         let start = |(shard, nth)| {
             let node = cluster.start(&format!("node-{shard}-{nth}"), args);
-            let candidate = candidate(&node, ShardId(shard));
+            let candidate = candidate(&node, (ShardId(shard), nth));
             (node, candidate)
         };
         let (nodes, candidates) = places.map(start).unzip();
-        let spec = Spec { shards, replicas, failover_timeout: timeout_ms.try_into().unwrap() };
-        let inputs = watch::Sender::new(Inputs { spec, candidates, exited: Vec::new() });
+        let failover_timeout = timeout_ms.try_into().unwrap();
+        let spec = Spec { failover_timeout, ..Spec::new(shards, replicas) };
+        let inputs = watch::Sender::new(Inputs::new(spec, candidates));
         Self { nodes, cluster, args, inputs, store: Store::default(), control: None }
     }
 
@@ -101,7 +102,7 @@ impl Supervised {
     pub fn restart(&mut self, node: usize) {
         self.kill(node);
         self.nodes[node] = self.cluster.start(&self.nodes[node].member.name, self.args);
-        self.edit_candidate(node, |it| *it = candidate(&self.nodes[node], it.shard));
+        self.edit_candidate(node, |it| *it = candidate(&self.nodes[node], (it.shard, it.ordinal)));
     }
 
     pub fn view(&self) -> View {
@@ -137,10 +138,9 @@ impl Supervised {
     }
 }
 
-fn candidate(node: &Managed, shard: ShardId) -> Candidate {
+fn candidate(node: &Managed, place: (ShardId, u16)) -> Candidate {
     let it = node.member.clone();
-    let (name, admin, peer, client) = (it.name, it.admin, it.peer, it.client);
-    Candidate { name, shard, admin, peer, client, machine: None, departing: false }
+    Candidate::new(it.name, place, [it.admin, it.peer], it.client)
 }
 
 fn version(topology: &Topology) -> Version {

@@ -25,8 +25,7 @@ pub fn whole(offset: u64, silent_ms: u64, connected: bool) -> Holding {
 impl Case {
     /// New processes, as (name, shard, machine), and no topology.
     pub fn unformed(shards: u16, pods: &[(&str, u16, &str)]) -> Self {
-        let spec = Spec { shards, replicas: 2, failover_timeout: Default::default() };
-        let inputs = Inputs { spec, candidates: Vec::new(), exited: Vec::new() };
+        let inputs = Inputs::new(Spec::new(shards, 2), Vec::new());
         let mut case =
             Self { inputs, topology: None, observations: Observations::new(), last_id: 0 };
         for &(name, shard, machine) in pods {

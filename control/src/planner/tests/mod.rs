@@ -12,15 +12,8 @@ fn cluster() -> ClusterId {
 
 fn candidate(name: &str, shard: u16, port: u16) -> Candidate {
     let address = SocketAddr::from(([127, 0, 0, 1], port));
-    Candidate {
-        name: name.into(),
-        shard: ShardId(shard),
-        admin: address,
-        peer: address,
-        client: ClientAddress { host: name.into(), port: 6380 },
-        machine: None,
-        departing: false,
-    }
+    let client = ClientAddress { host: name.into(), port: 6380 };
+    Candidate::new(name.into(), (ShardId(shard), 0), [address; 2], client)
 }
 
 fn status(name: &str, boot: BootId, epoch: Option<Epoch>, holding: Holding) -> NodeStatus {
@@ -31,5 +24,6 @@ fn status(name: &str, boot: BootId, epoch: Option<Epoch>, holding: Holding) -> N
         epoch,
         holding,
         leases: Default::default(),
+        change: Default::default(),
     }
 }

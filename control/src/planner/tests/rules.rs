@@ -39,7 +39,6 @@ fn a_primary_stays_without_enough_evidence() {
             |c| c.silent("p", 1000).unheard(1000).silent("s", 200),
             UNCHANGED,
         ),
-        ("terminating, but answering", |c| c.terminate("p"), UNCHANGED),
         ("running on beside its successor", |c| c.delete("p").add("p", 0), "p r+ s+ p"),
         ("its pod replaced", |c| c.unheard(10).silent("p", 0).delete("p").add("p", 0), "p r+ s+ p"),
         (
@@ -74,12 +73,42 @@ fn the_copy_furthest_ahead_replaces_a_failed_primary() {
         ),
         ("s is ahead", |c| c.unheard(10).holds("s", whole(10, 10, false)).restart("p"), "s<1 r+ p"),
         ("r is half synced", |c| c.unheard(10).holds("r", PARTIAL).restart("p"), "s<1 r p"),
-        ("r is terminating", |c| c.unheard(10).terminate("r").restart("p"), "s<1 r+ p"),
+        ("r is terminating", |c| c.unheard(10).terminate("r").restart("p"), "s<1 p"),
+        (
+            "the only copy is terminating",
+            |c| c.unheard(10).terminate("r").restart("s").restart("p"),
+            "r<1 p s",
+        ),
         ("r is unreachable", |c| c.unheard(10).silent("r", 1000).restart("p"), "s<1 r p"),
         (
             "the heir dies before any resync",
             |c| c.unheard(1000).silent("p", 1000).settle().restart("r"),
             "s<1 r TakingOver",
+        ),
+    ]);
+}
+
+#[test]
+fn a_primary_that_is_to_go_hands_over_to_a_guard_that_is_fit() {
+    fn outdated<'a>(case: &'a mut Case, names: &[&str]) -> &'a mut Case {
+        names.iter().for_each(|name| case.pod(name).outdated = true);
+        case
+    }
+    assert_outcomes(&[
+        ("terminating", |c| c.terminate("p"), "r<1 s+ p+ Switching"),
+        ("told to end", |c| c.edit("p", |it| it.change.leaving = true), "r<1 s+ p+ Switching"),
+        ("r is terminating too", |c| c.terminate("p").terminate("r"), "s<1 p+ Switching"),
+        ("all are terminating", |c| c.terminate("p").terminate("r").terminate("s"), "p"),
+        ("no replica is connected", |c| c.terminate("p").unheard(10), UNCHANGED),
+        ("outdated", |c| outdated(c, &["p"]), "r<1 s+ p+ Switching"),
+        ("a replica is outdated too", |c| outdated(c, &["p", "s"]), UNCHANGED),
+        (
+            "r is far behind",
+            |c| {
+                let behind = c.member("r").boot;
+                c.terminate("p").edit("p", |it| it.change.lagging.push(behind))
+            },
+            "s<1 r+ p+ Switching",
         ),
     ]);
 }
@@ -94,11 +123,6 @@ fn nothing_less_replaces_a_copy_that_may_come_back() {
             "one out of date, one unreachable",
             |c| c.holds("s", whole(1, 5000, false)).settle().restart("p").silent("r", 9000),
             "p r+ s p",
-        ),
-        (
-            "the only copy is terminating",
-            |c| c.unheard(10).terminate("r").restart("s").restart("p"),
-            "p r+ p s",
         ),
     ]);
 }
@@ -241,7 +265,7 @@ fn the_checker_refuses_unsafe_plans() {
     use Violation::*;
     assert_eq!(wait(&mut failed()), Ok(()));
     assert_eq!(wait(&mut Case::healthy()), Err(StillAnswering("p".into())));
-    assert_eq!(wait(failed().terminate("r")), Err(Ineligible("r".into())));
+    assert_eq!(wait(failed().delete("r")), Err(Ineligible("r".into())));
     assert_eq!(wait(failed().holds("r", PARTIAL)), Err(NotWhole("r".into())));
     assert_eq!(promote(&mut failed(), None, Phase::Serving), Err(WipesCopy(ShardId(0))));
     assert_eq!(promote(&mut failed(), Some(P), Phase::Serving), Err(Unfenced(ShardId(0))));

@@ -7,7 +7,8 @@ mod programs;
 pub mod tether;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::process::Command;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -68,8 +69,30 @@ impl Launcher {
         Ok(Server { kind, address, process })
     }
 
-    /// Starts `cache-node local` on every core but the load's, and waits until it takes writes.
-    pub fn start_cluster(&self, port_offset: u16) -> Result<Server> {
+    /// Starts a Valkey Cluster node that has no slots, and gives its bus port too.
+    pub fn start_cluster_peer(&self, cores: &[usize], directory: &Path) -> Result<(Server, u16)> {
+        let bus = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let mut command = tether::command(self.programs.path(Kind::Valkey), cores);
+        command.args(["--cluster-enabled", "yes", "--cluster-port", &bus.to_string()]);
+        command.arg("--cluster-config-file").arg(directory.join(bus.to_string()));
+        let (process, address) = start_peer(command, Setup::Memory)?;
+        Ok((Server { kind: Kind::Valkey, address, process }, bus))
+    }
+
+    /// Starts `cache-node scale`, which ends when the change is done.
+    pub fn scale(&self, cluster: &Server, arguments: &[&str]) -> Result<Child> {
+        let mut command = Command::new(self.programs.path(Kind::Ringcache));
+        command.args(["scale", "--port", &cluster.address.port().to_string()]).args(arguments);
+        Ok(command.stdout(Stdio::null()).spawn()?)
+    }
+
+    /// Starts `cache-node local`, and waits until it takes writes.
+    pub fn start_cluster(
+        &self,
+        port_offset: u16,
+        cores: &[usize],
+        arguments: &[&str],
+    ) -> Result<Server> {
         // Were a port taken, the load could go to whatever holds it.
         for port in OTHER_PORTS.into_iter().chain([PLAIN_PORT]) {
             let port = port.checked_add(port_offset).context("--port-offset is too large")?;
@@ -77,9 +100,10 @@ impl Launcher {
                 .with_context(|| format!("port {port} is not free: pass another --port-offset"))?;
         }
         let address = (Ipv4Addr::LOCALHOST, PLAIN_PORT + port_offset).into();
-        let mut command = tether::command(self.programs.path(Kind::Ringcache), self.cores.all());
-        let mut process =
-            Process::spawn(command.args(["local", "--port-offset", &port_offset.to_string()]))?;
+        let mut command = tether::command(self.programs.path(Kind::Ringcache), cores);
+        let mut process = Process::spawn(
+            command.args(["local", "--port-offset", &port_offset.to_string()]).args(arguments),
+        )?;
         process.wait_until(|| write_to_every_shard(address)).context("starting the cluster")?;
         Ok(Server { kind: Kind::Ringcache, address, process })
     }

@@ -29,7 +29,7 @@ struct Row {
 pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     let Options { port_offset, workload } = options;
     let version = launcher.programs.versions(&[Kind::Ringcache])?;
-    let cluster = launcher.start_cluster(*port_offset)?;
+    let cluster = launcher.start_cluster(*port_offset, launcher.cores.all(), &[])?;
     workload.preload(&cluster)?;
     let pids: Vec<_> = cluster.process.family().iter().map(ToString::to_string).collect();
     eprintln!("ringcache: pids {}, {}, preloaded", pids.join(","), cluster.address);

@@ -3,5 +3,7 @@
 pub mod cluster;
 pub mod limit;
 pub mod memory;
+pub mod migration;
+pub mod pauses;
 pub mod speed;
 mod workload;

@@ -1,62 +1,70 @@
-//! Feeding one replica.
+//! Sending the stream to one replica, or to the target of a move.
 
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use ringcache_control::BootId;
+use ringcache_control::{BootId, Epoch, SlotSet};
 use ringcache_store::{Access, Cursor, Effect};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::yield_now;
 use tokio::time::{sleep_until, timeout};
-use tracing::info;
+use tracing::debug;
 
 use super::backlog::Reader;
-use super::{HEARTBEAT, HEARTBEAT_EVERY, NO_OFFSET, SILENCE, SYNCED};
+use super::{
+    END, HEARTBEAT, HEARTBEAT_EVERY, IMPORTED, NO_OFFSET, Position, SILENCE, SYNCED, mark,
+};
 use crate::buffer::Buffer;
 use crate::limits::REPLY_BATCH_BYTES;
-use crate::node::{Node, now};
+use crate::node::now;
 use crate::peer::{self, Stream, Welcome, frame};
+use crate::routes::first_within;
 use crate::worker::Worker;
 
+/// Timers are not much finer.
+const SHORTEST_REST: Duration = Duration::from_millis(2);
+
+/// With `import`, it sends that move's slots. The changes are those of all slots either way.
 pub async fn feed(
     worker: &'static Worker,
-    mut stream: impl Stream,
-    replica: BootId,
-    offset: Option<u64>,
+    mut link: impl Stream,
+    to: BootId,
+    position: Option<Position>,
+    import: Option<Epoch>,
 ) -> io::Result<()> {
     let node = worker.node;
-    let Some(Ok((reader, resumes))) = worker.routes().serves_any().then(|| {
-        // A primary that never had a replica spends nothing on a stream.
-        node.store.set_subscriber(Some(node.backlog.clone()));
-        node.backlog.read_from(replica, offset)
-    }) else {
-        return peer::refuse(&mut stream, "this node is not a primary").await;
+    let slots = match import {
+        None => Some(SlotSet::ALL),
+        Some(id) => worker.routes().export().filter(|it| it.id == id).map(|it| it.slots.clone()),
     };
-    frame::send_json(&mut stream, &if resumes { Welcome::Proceed } else { Welcome::FullSync })
-        .await?;
-    (if resumes { &worker.stats.resumed_syncs } else { &worker.stats.full_syncs }).add(1);
+    let reader = slots.as_ref().and_then(|_| node.backlog.read_from(to, position, import));
+    let (Some(slots), Some(reader)) = (slots, reader) else {
+        return peer::refuse(&mut link, "this node has no such stream").await;
+    };
+    let Reader { stream, resumes, .. } = reader;
+    frame::send_json(&mut link, &Welcome::Stream { stream, resumes }).await?;
+    if import.is_none() {
+        (if resumes { &worker.stats.resumed_syncs } else { &worker.stats.full_syncs }).add(1);
+    }
 
-    let (acknowledgements, stream) = tokio::io::split(stream);
-    let mut sender = Sender {
-        node,
-        reader: &reader,
-        stream,
-        output: Buffer::new(node),
-        heartbeat_due: Instant::now(),
-    };
+    let (acknowledgements, stream) = tokio::io::split(link);
+    let (output, heartbeat_due) = (Buffer::new(node), Instant::now());
+    let mut sender = Sender { worker, reader: &reader, stream, output, heartbeat_due };
     let send = async {
         if !resumes {
-            sender.full_sync().await?;
+            sender.full_sync(&slots, import.is_some()).await?;
         }
-        sender.follow_changes().await
+        sender.follow_changes().await?;
+        // Closing first could reset the link, and take the end of the stream with it.
+        std::future::pending().await
     };
     let result = tokio::select! {
         result = send => result,
         result = receive(acknowledgements, &reader) => result,
     };
-    result.inspect_err(|error| info!(%error, %replica, "stopped feeding a replica"))
+    result.inspect_err(|error| debug!(%error, %to, "stopped feeding a node"))
 }
 
 async fn receive(mut stream: impl AsyncRead + Unpin, reader: &Reader) -> io::Result<()> {
@@ -69,7 +77,7 @@ async fn receive(mut stream: impl AsyncRead + Unpin, reader: &Reader) -> io::Res
 }
 
 struct Sender<'a, W> {
-    node: &'static Node,
+    worker: &'static Worker,
     reader: &'a Reader,
     stream: W,
     output: Buffer,
@@ -77,12 +85,15 @@ struct Sender<'a, W> {
 }
 
 impl<W: AsyncWrite + Unpin> Sender<'_, W> {
-    async fn full_sync(&mut self) -> io::Result<()> {
-        let (mut found, mut cursor) = (Buffer::new(self.node), Some(Cursor::START));
-        while let Some(at) = cursor {
+    async fn full_sync(&mut self, slots: &SlotSet, is_move: bool) -> io::Result<()> {
+        let node = self.worker.node;
+        self.output.extend(&mark(IMPORTED, node.copy.received().imported.0));
+        let (mut found, mut cursor) = (Buffer::new(node), Some(Cursor::START));
+        let mut paced_until = Instant::now();
+        while let Some(at) = cursor.and_then(|at| first_within(slots, at)) {
             let offset;
             (cursor, offset) = found.append(|out| {
-                let mut access = self.node.store.access(now());
+                let mut access = node.store.access(now());
                 let next = access.scan(at, |key, item| {
                     Effect::Put { key, item }.encode(out);
                     out.len() < Access::UNRESERVED_BYTES
@@ -95,13 +106,32 @@ impl<W: AsyncWrite + Unpin> Sender<'_, W> {
                 self.output.extend(piece);
                 self.flush_if_full().await?;
             }
-            found.consume(found.len());
+            let bytes = found.len();
+            found.consume(bytes);
             found.relax();
+            if is_move {
+                self.pace(bytes, &mut paced_until).await?;
+            }
         }
         let offset = self.reader.end();
         self.send_stream(offset).await?;
-        self.output.extend(&[SYNCED]);
-        self.output.extend(&offset.to_le_bytes());
+        self.output.extend(&mark(SYNCED, offset));
+        Ok(())
+    }
+
+    /// Rests for the time that these bytes are due. Once the slots wait for them, there is no rest.
+    async fn pace(&mut self, bytes: usize, until: &mut Instant) -> io::Result<()> {
+        let routes = self.worker.routes();
+        let rate =
+            routes.export().filter(|it| !it.is_committed()).and_then(|it| it.bytes_per_second);
+        let Some(rate) = rate else { return Ok(()) };
+        let due = Duration::from_secs_f64(bytes as f64 / rate.max(1) as f64);
+        *until = (*until).max(Instant::now() - SHORTEST_REST) + due;
+        while Instant::now() + SHORTEST_REST < *until {
+            self.send_stream(self.reader.end()).await?;
+            self.output.drain(&mut self.stream).await?;
+            sleep_until((*until).min(self.heartbeat_due).into()).await;
+        }
         Ok(())
     }
 
@@ -111,7 +141,12 @@ impl<W: AsyncWrite + Unpin> Sender<'_, W> {
             if self.reader.take_urgency() {
                 self.heartbeat_due = Instant::now();
             }
+            let has_ended = self.reader.has_ended();
             self.send_stream(self.reader.end()).await?;
+            if has_ended {
+                self.output.extend(&[END]);
+                return self.output.drain(&mut self.stream).await;
+            }
             self.output.drain(&mut self.stream).await?;
             if heartbeat.deadline() != self.heartbeat_due.into() {
                 heartbeat.as_mut().reset(self.heartbeat_due.into());
