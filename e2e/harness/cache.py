@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
@@ -14,6 +15,7 @@ from harness.waiting import wait_for
 
 REDIS_PORT = 6379
 CLUSTER_PORT = 6380
+SLOTS = 16384
 # Above the 5 s for which a node may hold a request.
 CLIENT_TIMEOUT_SECONDS = 10
 # Far below the 40 s or more that Kubernetes takes to notice a dead machine.
@@ -48,6 +50,26 @@ class Cache:
 
     def await_ready(self, seconds: float = 60) -> None:
         self.await_reason("Ready", "Ready", seconds)
+
+    def change(self, seconds: float = 120, **spec: object) -> None:
+        """Patches the spec, and waits until the cluster is as it says."""
+        self.patch(**spec)
+        self.await_ready(seconds)
+
+    def patch(self, **spec: object) -> None:
+        patch = json.dumps({"spec": spec})
+        self.kubectl.run("patch", "cachecluster", self.name, "--type=merge", "--patch", patch)
+
+    def uids(self) -> dict[str, str]:
+        return {name: pod["metadata"]["uid"] for name, pod in self.pods().items()}
+
+    def shares(self) -> list[int]:
+        """How many slots each shard has."""
+        topology = self.topology()
+        shares, last = [0] * len(topology["shards"]), topology["ring"][-1][0] - SLOTS
+        for position, owner in topology["ring"]:
+            shares[owner], last = shares[owner] + position - last, position
+        return shares
 
     def primaries(self) -> list[str]:
         return list(self.get()["status"]["primaries"])
@@ -108,6 +130,18 @@ class Cache:
                 wait_for("a failover", lambda: there[0] in self.stored_primaries())
             self.await_recovery()
         return next(it for it in enumerate(self.stored_primaries()) if it[1] in there)
+
+    def await_even_primaries(self) -> None:
+        """Until then the operator may switch one over by itself."""
+
+        def is_even() -> bool:
+            placed = self.machines()
+            counts = Counter(placed[pod] for pod in self.primaries())
+            loads = [counts[machine] for machine in placed.values()]
+            return max(loads) - min(loads) <= 1
+
+        wait_for("even primaries", is_even)
+        self.await_ready()
 
     def failovers(self) -> list[str]:
         return self.events("Promoted") + self.events("ShardLost")

@@ -21,6 +21,12 @@ def workers() -> list[str]:
     return sorted(Kubectl().names("nodes", "--selector=!node-role.kubernetes.io/control-plane"))
 
 
+def sandbox_image() -> str:
+    """A test may name no image that a machine would have to pull."""
+    images = provider("exec", workers()[0], "ctr", "--namespace=k8s.io", "images", "list", "-q")
+    return next(image for image in images.split() if "/pause:" in image)
+
+
 @contextmanager
 def cordoned(*machines: str) -> Iterator[None]:
     Kubectl().run("cordon", *machines)

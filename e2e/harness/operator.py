@@ -1,7 +1,9 @@
 """The operator, as `e2e/run` installed it."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from harness.kubectl import Kubectl, KubectlError, Object, condition
 from harness.waiting import wait_for
@@ -41,6 +43,19 @@ def stopped() -> Iterator[None]:
     finally:
         KUBECTL.run("scale", DEPLOYMENT, f"--replicas={REPLICAS}")
         leader()
+
+
+@contextmanager
+def upgraded() -> Iterator[None]:
+    """To the same programs under another tag. The way back replaces pods too."""
+    chart = Path(__file__).parents[2] / "charts/ringcache"
+    helm = ["helm", "--namespace", KUBECTL.namespace]
+    upgrade = ["upgrade", "ringcache", str(chart), "--reuse-values", "--set=image.tag=next"]
+    subprocess.run([*helm, *upgrade, "--wait"], check=True, stdout=subprocess.DEVNULL)
+    try:
+        yield
+    finally:
+        subprocess.run([*helm, "rollback", "ringcache", "--wait"], check=True)
 
 
 def metrics() -> str:

@@ -41,6 +41,7 @@ def test_a_cluster_at_rest_causes_no_writes(cache: Cache) -> None:
         lambda: not kubectl.items("namespaces", "--field-selector=status.phase=Terminating"),
         seconds=120,
     )
+    cache.await_even_primaries()
     before = write_requests(kubectl)
     assert before["cacheclusters"] > 0
 
@@ -53,6 +54,7 @@ def test_a_new_operator_changes_nothing(cache: Cache) -> None:
         found = cache.kubectl.items(f"cacheclusters,{KINDS}")
         return [item["metadata"]["resourceVersion"] for item in found]
 
+    cache.await_even_primaries()
     before = versions()
     operator.restart()
     hold("nothing has changed", lambda: versions() == before, seconds=5)
@@ -85,9 +87,13 @@ def test_changed_and_deleted_children_are_put_back(cache: Cache) -> None:
     keys.assert_held(cache.cluster_client(), written)
 
 
-def test_the_manifests_labels_are_not_copied(kubectl: Kubectl) -> None:
+def test_the_manifests_labels_are_not_copied_and_restart_nothing(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl)
     kubectl.apply(manifest(metadata={"name": "demo", "labels": {"gitops": "shop"}}))
-    Cache(kubectl).await_ready()
+    cache.await_ready()
+    before = cache.uids()
+    kubectl.run("label", "cachecluster", "demo", "gitops=store", "--overwrite")
+    hold("the pods stay", lambda: (cache.uids(), cache.reason("Ready")) == (before, "Ready"), 3)
     assert kubectl.names(KINDS, "--selector=gitops") == set()
 
 

@@ -54,6 +54,7 @@ def test_a_replica_that_restarts_without_an_operator_stops_no_shard(
 
 
 def test_operators_that_reach_no_node_change_nothing(cache: Cache, written: keys.Items) -> None:
+    cache.await_even_primaries()
     topology, routed = cache.topology(), cache.routed()
     with ExitStack() as faults:
         for pod in operator.pods().values():
@@ -71,7 +72,7 @@ def test_failover_goes_on_while_applying_a_stateful_set_fails(
 ) -> None:
     with stateful_sets_refused(cache.kubectl):
         cache.apply(memory="128Mi")
-        cache.await_reason("UpToDate", "ApplyFailed")
+        cache.await_reason("Progressing", "ApplyFailed")
         operator.restart()
         primary = cache.primaries()[0]
         processes.kill(cache.pods()[primary])
@@ -83,6 +84,7 @@ def test_failover_goes_on_while_applying_a_stateful_set_fails(
 def test_the_cache_serves_through_a_minute_without_the_api_server(
     cache: Cache, written: keys.Items
 ) -> None:
+    cache.await_even_primaries()
     address, password, cluster = cache.address(), cache.password(), cache.cluster_client()
     topology, before = cache.topology(), processes_of(cache)
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from itertools import count
 from threading import Event, Thread
 
@@ -24,7 +25,7 @@ def test_deleting_a_primarys_pod_by_force_keeps_every_key(cache: Cache) -> None:
     for _ in range(2):
         primary = cache.stored_primaries()[0]
         cache.kubectl.run("delete", "pod", primary, "--force", "--grace-period=0")
-        cache.await_promotion(0, primary)
+        wait_for("a replica to take over", partial(is_replaced, cache, primary), FAILOVER_SECONDS)
         cache.await_recovery()
         keys.assert_held(cache.client(), written)
         keys.assert_held(cluster, written)
@@ -67,7 +68,6 @@ def test_a_replica_takes_over_from_a_lost_machine(
         assert condition(cache.pods()[primary], "Ready")["status"] == "True"
 
     cache.await_recovery(seconds=180)
-    assert primary not in cache.stored_primaries()
     keys.assert_held(cache.cluster_client(), written | during)
 
 
@@ -149,11 +149,23 @@ def test_a_cluster_whose_pods_are_all_deleted_by_force_forms_again_for_running_c
     for client in clients:
         keys.assert_held(client, written)
 
+    before = boots(cache)
     cache.kubectl.run("delete", "pods", "--all", "--force", "--grace-period=0")
-    wait_for("new primaries", lambda: len(cache.events("StartedEmpty")) == 3)
+    wait_for("new processes", lambda: not before & boots(cache))
     cache.await_recovery()
 
-    assert clients[0].dbsize() == 0
+    # A new pod that is quick enough gets the keys of a primary that has yet to be killed.
+    values = zip(written.values(), clients[0].mget(list(written)), strict=True)
+    assert all(found in (None, value.encode()) for value, found in values)
     for client in clients:
         keys.write(client, written)
         keys.assert_held(client, written)
+
+
+def is_replaced(cache: Cache, primary: str) -> bool:
+    return primary not in cache.stored_primaries()
+
+
+def boots(cache: Cache) -> set[int]:
+    shards = cache.topology()["shards"]
+    return {it["boot"] for shard in shards for it in [shard["primary"], *shard["replicas"]]}

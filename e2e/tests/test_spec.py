@@ -1,4 +1,4 @@
-"""Which manifests are taken, and what a change of one does."""
+"""Which manifests are taken."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from harness import keys
 from harness.cache import Cache, manifest
-from harness.kubectl import Kubectl, KubectlError, Object, condition
+from harness.kubectl import Kubectl, KubectlError, Object
 from harness.waiting import wait_for
 
 DRY_RUN = "--dry-run=server"
@@ -16,7 +16,13 @@ DEFAULTS = {
     "memory": "256Mi",
     "evictionPolicy": "LRU",
     "failover": {"timeout": "1s"},
+    "partitioning": {"strategy": "ConsistentHash", "boundaries": []},
+    "resize": {"allowEviction": False, "mibPerSecond": 32},
 }
+
+
+def ranged(*boundaries: str) -> Object:
+    return manifest(spec={"partitioning": {"strategy": "Range", "boundaries": boundaries}})
 
 
 def test_a_missing_spec_gets_the_defaults(kubectl: Kubectl) -> None:
@@ -42,6 +48,11 @@ def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
         (manifest(spec={"evictionPolicy": "LFU"}), 'supported values: "LRU"'),
         (manifest(spec={"failover": {"timeout": "2"}}), "written like 800ms"),
         (manifest(spec={"failover": {"timeout": "100ms"}}), "from 500ms to 30s"),
+        (manifest(spec={"partitioning": {"boundaries": ["G"]}}), "only for the strategy Range"),
+        (ranged("M"), "one more than the number of boundaries"),
+        (ranged("M", "G"), "must ascend"),
+        (ranged("M", "M"), "must ascend"),
+        (ranged("G", "Mary"), "Too long"),
         (manifest(spec={"replicas": 2}), "unknown field"),
         (manifest("a" * 49), "at most 48 characters"),
         (manifest("my.cache"), "have no dots"),
@@ -53,15 +64,6 @@ def test_a_bad_manifest_is_refused(kubectl: Kubectl, bad: Object, message: str) 
         kubectl.apply(bad)
 
 
-def test_shards_cannot_change(kubectl: Kubectl) -> None:
-    cache = Cache(kubectl)
-    cache.apply(shards=1, replicasPerShard=0)
-    with pytest.raises(KubectlError, match="shards cannot change"):
-        cache.apply(shards=2)
-    with pytest.raises(KubectlError, match="shards cannot change"):
-        kubectl.apply(manifest())
-
-
 def test_the_longest_name_works_with_the_least_memory_and_no_replica(kubectl: Kubectl) -> None:
     cache = Cache(kubectl, "a" * 48)
     cache.apply(shards=1, replicasPerShard=0, memory="32Mi")
@@ -69,49 +71,6 @@ def test_the_longest_name_works_with_the_least_memory_and_no_replica(kubectl: Ku
     written = keys.items("key", 1000)
     keys.write(cache.client(), written)
     keys.assert_held(cache.cluster_client(), written)
-
-
-def test_a_scale_down_waits_while_it_would_remove_the_primary(kubectl: Kubectl) -> None:
-    cache = Cache(kubectl)
-    cache.apply(shards=1, replicasPerShard=0)
-    cache.await_ready()
-    written = keys.items("key", 10_000)
-    keys.write(cache.client(), written)
-
-    cache.apply(shards=1, replicasPerShard=1)
-    cache.await_ready()
-    replace_pod(cache, "demo-0-0")
-    assert cache.primaries() == ["demo-0-1"]
-
-    cache.apply(shards=1, replicasPerShard=0)
-    cache.await_reason("UpToDate", "ScaleDownHeld")
-    assert "demo-0-1" in condition(cache.get(), "UpToDate")["message"]
-    assert kubectl.get("statefulset", "demo-0")["spec"]["replicas"] == 2
-
-    kubectl.run("delete", "pod", "demo-0-1")
-    cache.await_reason("UpToDate", "UpToDate")
-    cache.await_ready()
-    assert kubectl.names("pods") == {"demo-0-0"}
-    assert kubectl.names("services") == {"demo", "demo-0-0"}
-    keys.assert_held(cache.client(), written)
-
-
-def test_new_memory_reaches_each_pod_when_it_is_deleted(kubectl: Kubectl) -> None:
-    cache = Cache(kubectl)
-    cache.apply(shards=1, memory="64Mi")
-    cache.await_ready()
-    written = keys.items("key", 10_000)
-    keys.write(cache.client(), written)
-
-    cache.apply(shards=1, memory="0.125Gi")
-    cache.await_reason("UpToDate", "PodsOutdated")
-    assert memory_limits(cache) == {"64Mi"}
-    for pod in cache.pods():
-        replace_pod(cache, pod)
-
-    cache.await_reason("UpToDate", "UpToDate")
-    assert memory_limits(cache) == {"128Mi"}
-    keys.assert_held(cache.client(), written)
 
 
 def test_a_manifest_that_does_not_decode_holds_up_no_other(kubectl: Kubectl) -> None:
@@ -133,14 +92,3 @@ def test_a_manifest_that_does_not_decode_holds_up_no_other(kubectl: Kubectl) -> 
         cache.await_ready()
     finally:
         allow("LRU")
-
-
-def replace_pod(cache: Cache, pod: str) -> None:
-    cache.kubectl.run("delete", "pod", pod)
-    wait_for("the loss to show", lambda: cache.reason("Ready") != "Ready")
-    cache.await_ready()
-
-
-def memory_limits(cache: Cache) -> set[str]:
-    containers = (pod["spec"]["containers"][0] for pod in cache.pods().values())
-    return {container["resources"]["limits"]["memory"] for container in containers}

@@ -1,0 +1,70 @@
+"""Stock clients that write, delete and read all the while, and check each reply against a model."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+
+from harness import keys
+from harness.cache import Cache
+
+KEY_COUNT = 3000
+PAUSE_SECONDS = 0.001
+
+
+class Traffic(Thread):
+    """The client has redis-py's default retries. Any exception that it lets out is a failure."""
+
+    def __init__(self, client: keys.Client, prefix: str) -> None:
+        super().__init__()
+        self.client, self.model = client, keys.items(prefix, KEY_COUNT)
+        self.names, self.requests, self.ended = list(self.model), 0, Event()
+        self.failure: Exception | None = None
+        keys.write(client, self.model)
+
+    def run(self) -> None:
+        try:
+            while not self.ended.wait(PAUSE_SECONDS):
+                self._step(random.choice(self.names))
+                self.requests += 1
+        except Exception as failure:
+            self.failure = failure
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def _step(self, key: str) -> None:
+        known, choice = self.model.get(key), random.random()
+        if choice < 0.3:
+            self.model[key] = f"value-{self.requests}"
+            assert self.client.set(key, self.model[key], ex=3600) is True, key
+        elif choice < 0.4:
+            self.model.pop(key, None)
+            assert self.client.delete(key) == (known is not None), key
+        else:
+            found = self.client.get(key)
+            assert found == (known and known.encode()), f"{key} is {found!r}, not {known!r}"
+
+
+@contextmanager
+def traffic(cache: Cache, cluster_port: bool = True) -> Iterator[None]:
+    """On both RESP ports. At the end every key is read back, and there has been no failover."""
+    clients = [Traffic(cache.client(), "plain")]
+    if cluster_port:
+        clients.append(Traffic(cache.cluster_client(), "cluster"))
+    for client in clients:
+        client.start()
+    try:
+        yield
+    finally:
+        for client in clients:
+            client.ended.set()
+            client.join()
+    for client in clients:
+        client.check()
+        assert client.requests > 100
+        keys.assert_held(client.client, client.model)
+        assert not cache.client().exists(*(client.names - client.model.keys()))
+    assert not cache.failovers()
+    print(f"\n{sum(client.requests for client in clients)} replies checked")
