@@ -168,9 +168,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: with Range partitioning, shards must be one more than the number of boundaries
-              rule: >-
-                self.partitioning.strategy != 'Range' || self.shards ==
-                size(self.partitioning.boundaries) + 1
+              rule: "!has(self.partitioning) || self.partitioning.strategy != 'Range' || self.shards == size(self.partitioning.boundaries) + 1"
           status:
             description: What the operator last saw.
             nullable: true

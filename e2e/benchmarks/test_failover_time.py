@@ -112,6 +112,7 @@ class Trials:
             return bool(pod["spec"]["nodeName"] == machine)
 
         self.cache.primary_on(machine)
+        primaries = self.cache.stored_primaries()
         writers: dict[Row, Writer] = {}
         for system in self.systems:
             shards = system.shards()
@@ -121,11 +122,13 @@ class Trials:
                 for shard in struck[:1]:
                     found = system.writers(shard, lambda pod: not is_there(pod))
                     writers |= {(fault, system.name, kind): it for kind, it in found.items()}
-        self._measure(writers, [machines.unplugged(machine, await_return=False)])
+        if not self._measure(writers, [machines.unplugged(machine, await_return=False)], primaries):
+            self.unplug(machine, title)
 
     def strike(
         self, title: str, turn: int, fault: Callable[[Shard], AbstractContextManager[None]]
     ) -> None:
+        primaries = self.cache.stored_primaries()
         writers: dict[Row, Writer] = {}
         faults = []
         for system in self.systems:
@@ -134,17 +137,24 @@ class Trials:
             found = system.writers(shard, has_uid(bystander))
             writers |= {(title, system.name, kind): it for kind, it in found.items()}
             faults.append(fault(shard))
-        self._measure(writers, faults)
+        if not self._measure(writers, faults, primaries):
+            self.strike(title, turn, fault)
 
     def _measure(
-        self, writers: dict[Row, Writer], faults: list[AbstractContextManager[None]]
-    ) -> None:
+        self,
+        writers: dict[Row, Writer],
+        faults: list[AbstractContextManager[None]],
+        primaries: list[str],
+    ) -> bool:
+        """Does nothing if the operator has evened out the primaries since the victim was chosen."""
         timed = [writer for writer in writers.values() if not writer.confirms]
         with ExitStack() as writing:
             for writer in writers.values():
                 writing.enter_context(writer)
             warm = time.monotonic() + 0.5
             wait_for("writes", lambda: all(it.wrote_after(warm) for it in writers.values()))
+            if self.cache.stored_primaries() != primaries:
+                return False
             with ExitStack() as failing:
                 for fault in faults:
                     failing.enter_context(fault)
@@ -155,6 +165,7 @@ class Trials:
         clients = {system.name: system.client() for system in self.systems}
         for row, writer in writers.items():
             self.samples[row].append(Sample(writer.longest_gap(), *writer.lost(clients[row[1]])))
+        return True
 
     def report(self) -> None:
         print("\n| fault | system | client | runs | median gap | longest gap | most lost |")

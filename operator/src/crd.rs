@@ -50,7 +50,8 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
         .message("metadata.name names a Service, so it must start with a letter and have no dots"),
 )]
 #[x_kube(validation = Rule::new(
-    "self.partitioning.strategy != 'Range' || self.shards == size(self.partitioning.boundaries) + 1"
+    "!has(self.partitioning) || self.partitioning.strategy != 'Range' \
+    || self.shards == size(self.partitioning.boundaries) + 1"
 ).message("with Range partitioning, shards must be one more than the number of boundaries"))]
 #[serde(rename_all = "camelCase")]
 pub struct CacheClusterSpec {
