@@ -74,6 +74,8 @@ impl Launcher {
         let bus = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let mut command = tether::command(self.programs.path(Kind::Valkey), cores);
         command.args(["--cluster-enabled", "yes", "--cluster-port", &bus.to_string()]);
+        // A node that has given all its slots away would become a replica, and load a snapshot.
+        command.args(["--cluster-allow-replica-migration", "no"]);
         command.arg("--cluster-config-file").arg(directory.join(bus.to_string()));
         let (process, address) = start_peer(command, Setup::Memory)?;
         Ok((Server { kind: Kind::Valkey, address, process }, bus))
