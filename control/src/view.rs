@@ -43,6 +43,8 @@ pub struct ShardView {
     pub slots: usize,
     /// Of the primary's items and index, if it answers.
     pub data_bytes: Unwatched<Option<u64>>,
+    /// The primary's limit, if it answers.
+    pub memory_bytes: Option<u64>,
 }
 
 /// A figure that changes with the load. Views that differ only in these are equal.
@@ -170,6 +172,7 @@ fn shard_view(
         primary: shard.primary.name.clone(),
         slots,
         data_bytes: Unwatched(status(&shard.primary).map(|status| status.change.data_bytes)),
+        memory_bytes: status(&shard.primary).map(|status| status.change.memory_bytes),
         serving: match holding(&shard.primary) {
             Some(Holding::Original { .. }) => shard.phase.has_primary(),
             // The old primary serves until the new one does.

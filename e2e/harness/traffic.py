@@ -4,6 +4,10 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
+from typing import Any
+from unittest.mock import patch
+
+import redis
 
 from harness import keys
 from harness.cache import Cache
@@ -48,6 +52,25 @@ class Traffic(Thread):
 
 
 @contextmanager
+def no_error_replies() -> Iterator[None]:
+    """Looks below redis-py's retries, which would hide `CLUSTERDOWN`, `TRYAGAIN` and timeouts."""
+    read, seen = redis.Connection.read_response, []
+
+    def watched(connection: redis.Connection, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return read(connection, *args, **kwargs)
+        except (redis.ResponseError, redis.TimeoutError) as error:
+            # As it connects, redis-py tries a command that Redis 7.2 does not have either.
+            if not isinstance(error, redis.exceptions.MovedError) and "MAINT_" not in str(error):
+                seen.append(error)
+            raise
+
+    with patch.object(redis.Connection, "read_response", watched):
+        yield
+    assert not seen
+
+
+@contextmanager
 def traffic(cache: Cache, cluster_port: bool = True) -> Iterator[None]:
     """On both RESP ports. At the end every key is read back, and there has been no failover."""
     clients = [Traffic(cache.client(), "plain")]
@@ -56,7 +79,8 @@ def traffic(cache: Cache, cluster_port: bool = True) -> Iterator[None]:
     for client in clients:
         client.start()
     try:
-        yield
+        with no_error_replies():
+            yield
     finally:
         for client in clients:
             client.ended.set()

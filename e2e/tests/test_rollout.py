@@ -130,6 +130,17 @@ def test_a_cut_in_memory_waits_until_it_may_evict(kubectl: Kubectl) -> None:
     assert 2000 < cache.client().dbsize() < len(written)
 
 
+def test_a_size_that_cannot_be_scheduled_is_reverted_on_a_full_cache(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl)
+    cache.apply(shards=1, memory="40Mi")
+    cache.await_ready()
+    keys.write(cache.client(), {f"key:{n}": "." * 8000 for n in range(5000)})
+    cache.patch(memory="640Gi")
+    wait_for("a pod to find no place", lambda: "not scheduled" in str(cache.get()["status"]))
+    cache.change(memory="40Mi")
+    assert cache.client().dbsize() > 2000
+
+
 def images_with_one_down_at_most(cache: Cache) -> bool:
     """Says whether all pods have the next image, and fails if a shard has none that is ready."""
     pods = cache.pods()

@@ -85,13 +85,29 @@ def test_six_full_shards_wait_to_become_three_until_they_may_evict(kubectl: Kube
 
 def test_the_strategy_changes_under_traffic(kubectl: Kubectl) -> None:
     cache = Cache(kubectl)
-    cache.apply(shards=2, replicasPerShard=0)
+    cache.apply(shards=2, replicasPerShard=0, memory="40Mi")
     cache.await_ready()
+    # So full that a shard must give some keys away before it has room for all that it gets.
+    written = {f"key:{n}": "." * 1000 for n in range(40_000)}
+    keys.write(cache.client(), written)
     with traffic(cache):
         cache.change(partitioning={"strategy": "Modulo"})
         assert cache.topology()["ring"][:3] == [[0, 0], [1, 1], [2, 0]]
         cache.change(partitioning={"strategy": "ConsistentHash"})
         assert len(cache.topology()["ring"]) <= 8
+    keys.assert_held(cache.client(), written)
+
+
+def test_a_change_of_boundaries_that_may_not_fit_waits(kubectl: Kubectl) -> None:
+    cache, ranges = Cache(kubectl), {"strategy": "Range", "boundaries": ["M"]}
+    cache.apply(shards=2, replicasPerShard=0, memory="40Mi", partitioning=ranges)
+    cache.await_ready()
+    written = {f"{first}{n}": "." * 8000 for first in "AN" for n in range(2500)}
+    keys.write(cache.client(), written)
+    cache.patch(partitioning={"boundaries": ["S"]})
+    cache.await_reason("Progressing", "WouldEvict")
+    cache.change(shards=3, partitioning={"boundaries": ["M", "N1"]})
+    keys.assert_held(cache.client(), written)
 
 
 def test_ranges_go_by_leading_characters_and_have_no_cluster_port(kubectl: Kubectl) -> None:

@@ -89,7 +89,7 @@ pub struct CacheClusterSpec {
     pub resize: Resize,
 
     /// The nodes' image, if it is not to be the operator's own. A change replaces the pods.
-    #[schemars(length(min = 1))]
+    #[schemars(pattern(r"^\S+$"))]
     pub image: Option<String>,
 }
 
@@ -129,8 +129,8 @@ pub enum Strategy {
 #[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Resize {
-    /// Fewer shards or less memory wait while the keys would not fit. With this they go ahead, and
-    /// the least recently used keys are evicted.
+    /// Fewer shards, less memory or another partitioning wait while the keys would not fit. With
+    /// this they go ahead, and the least recently used keys are evicted.
     #[serde(default)]
     pub allow_eviction: bool,
 

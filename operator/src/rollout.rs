@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use ringcache_control::planner::Shortfall;
-use ringcache_control::{View, memory};
+use ringcache_control::{ShardView, View, memory};
 
 use crate::children::stateful_set::{memory_bytes_of, revision_in};
 use crate::cluster::Cluster;
@@ -52,10 +52,17 @@ pub fn memory_bytes(
     sets: &[Arc<StatefulSet>],
     view: &View,
 ) -> (u64, Option<Hold>) {
-    let (wanted, present) =
-        (cluster.memory_bytes, sets.iter().filter_map(|it| memory_bytes_of(it)).min());
+    // A size that no primary has come to use, such as one that cannot be scheduled, is not kept.
+    let used = holders(view).map(|shard| shard.memory_bytes).collect::<Option<Vec<_>>>();
+    let used = used.and_then(|sizes| sizes.into_iter().max()).unwrap_or(u64::MAX);
+    let templates = sets.iter().filter_map(|it| memory_bytes_of(it));
+    let (wanted, present) = (cluster.memory_bytes, templates.min().map(|least| least.min(used)));
     let hold = present.filter(|&present| wanted < present).zip(hold(cluster, view));
     hold.map_or((wanted, None), |(present, hold)| (present, Some(hold)))
+}
+
+fn holders(view: &View) -> impl Iterator<Item = &ShardView> {
+    view.shards.iter().filter(|shard| shard.slots > 0)
 }
 
 fn hold(cluster: &Cluster, view: &View) -> Option<Hold> {
@@ -64,7 +71,9 @@ fn hold(cluster: &Cluster, view: &View) -> Option<Hold> {
     }
     let is_settled =
         view.informed && view.spec.as_ref() == Some(&cluster.spec) && view.fleet.slots_to_move == 0;
-    let held = view.shards.iter().filter(|shard| shard.slots > 0).map(|shard| shard.data_bytes.0);
+    let shrinks =
+        |shard: &&ShardView| shard.memory_bytes.is_none_or(|it| it > cluster.memory_bytes);
+    let held = holders(view).filter(shrinks).map(|shard| shard.data_bytes.0);
     let Some(held) = held.collect::<Option<Vec<_>>>().filter(|_| is_settled) else {
         return Some(Hold::Unsure);
     };

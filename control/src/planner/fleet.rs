@@ -15,7 +15,7 @@ pub struct Fleet {
     /// Outdated pods that should be deleted now.
     pub restarts: Vec<String>,
     pub slots_to_move: usize,
-    /// Why a scale-in waits.
+    /// Why the slots wait.
     pub shortfall: Option<Unwatched<Shortfall>>,
 }
 

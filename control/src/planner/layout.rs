@@ -1,5 +1,6 @@
 //! Where the slots should be, and whether their keys would fit there.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -14,7 +15,9 @@ pub(super) struct Layout {
     pub aim: u32,
     /// Shards without replicas whose pods are to go, and that give their slots away for that time.
     pub emptying: Vec<ShardId>,
-    /// Why a scale-in waits.
+    /// No move may make its target evict. Where shards are only added, that is ordinary eviction.
+    pub must_fit: bool,
+    /// Why it waits.
     pub shortfall: Option<Shortfall>,
 }
 
@@ -60,8 +63,9 @@ impl Layout {
                 _ => spec.partitioning.next_ring(ring, spec.shards),
             });
         let shrinks = layout.owners.iter().any(|(present, _)| present.0 >= spec.shards);
-        let must_fit = shrinks && !spec.allows_eviction;
+        let must_fit = (shrinks || !is_hashed || topology.interleaved) && !spec.allows_eviction;
         Self {
+            must_fit,
             shortfall: must_fit.then(|| layout.overflow(situation, topology)).flatten(),
             ..layout
         }
@@ -83,21 +87,32 @@ impl Layout {
             true => Vec::new(),
             false => present.owners().into_iter().zip(wanted.owners()).collect(),
         };
-        Self { owners, aim, emptying: Vec::new(), shortfall: None }
+        Self { owners, aim, emptying: Vec::new(), must_fit: false, shortfall: None }
     }
 
-    /// Takes each of a shard's slots to hold as much as the others.
+    /// Takes each of a shard's slots to hold as much as the others. With `Range`, where any one may
+    /// hold it all, a target must have room for all of each of its sources.
     fn overflow(&self, situation: &Situation, topology: &Topology) -> Option<Shortfall> {
         let shares = topology.ring.shares(topology.shards.len());
         let usage = topology.shards.iter().map(|shard| situation.answer_of(&shard.primary));
         let usage: Vec<_> = usage.map(|status| status.map(|it| &it.change)).collect();
         let (mut needed, mut gains) = (vec![0.0; shares.len()], vec![false; shares.len()]);
+        let (is_range, mut pairs) =
+            (situation.inputs.spec.partitioning.is_range(), BTreeSet::new());
         for (holder, &(present, wanted)) in topology.ring.owners().iter().zip(&self.owners) {
-            let bytes = usage[holder.index()].map_or(0, |it| it.data_bytes);
+            let bytes = usage[holder.index()].map_or(0, |it| it.data_bytes) as f64;
             if let Some(needed) = needed.get_mut(wanted.index()) {
-                *needed += bytes as f64 / shares[holder.index()] as f64;
+                *needed += match is_range {
+                    true if pairs.insert((wanted, *holder)) => bytes,
+                    true => 0.0,
+                    false => bytes / shares[holder.index()] as f64,
+                };
                 gains[wanted.index()] |= present != wanted;
             }
+        }
+        // A part of one shard fits in another that has nothing else.
+        for (target, gains) in (0..).map(ShardId).zip(&mut gains).filter(|_| is_range) {
+            *gains &= pairs.iter().filter(|(to, _)| *to == target).count() > 1;
         }
         let shortfalls = (0..shares.len()).filter(|&shard| gains[shard]).filter_map(|shard| {
             let capacity_bytes = memory::capacity_bytes(usage[shard]?.memory_bytes);

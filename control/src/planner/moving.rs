@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Situation;
 use super::layout::Layout;
+use crate::admin::NodeStatus;
 use crate::{
-    Event, Move, Partitioning, Phase, Shard, ShardId, Slot, Stage, Standing, Topology, memory,
+    Event, Move, Partitioning, Phase, Shard, ShardId, Slot, Spec, Stage, Standing, Topology, memory,
 };
 
 /// A move takes at most this share of a node's capacity. Until it ends both sides hold its keys,
@@ -42,7 +43,7 @@ pub(super) fn step(
             it.stage = Stage::HandingOver;
             handed_over.push(it.clone());
         }
-        it.bytes_per_second = situation.inputs.spec.move_bytes_per_second;
+        it.bytes_per_second = pace(situation, from);
         layout.aim == it.aim
     });
     if let Some(layout) = layout.as_ref().filter(|it| it.shortfall.is_none() && !is_lending) {
@@ -124,25 +125,47 @@ fn start<'s>(
     }
     for ((from, to), slots) in pairs {
         let free = |id: ShardId| untouched(id).filter(|_| !is_busy[id.index()]);
-        if let (Some(source), Some(target)) = (free(from), free(to))
+        if let (Some(giver), Some(target)) = (free(from), free(to))
             && situation.is_staying(&target.primary)
             && situation.followers(target).count() >= usize::from(spec.replicas)
-            && let Some(source) = situation.settled_primary(source)
+            && let Some(source) = situation.settled_primary(giver)
             && let Some(target) = situation.settled_primary(target)
+            && let Some(most) = most_slots(situation, layout, source, shares[from.index()], target)
         {
-            let slot_bytes = (source.change.data_bytes / shares[from.index()] as u64).max(1);
-            let most =
-                memory::capacity_bytes(target.change.memory_bytes) / CAPACITY_SHARE / slot_bytes;
             moves.push(Move {
                 id: situation.next_epoch(),
                 from,
                 to,
-                slots: slots.into_iter().take(most.max(1) as usize).map(|it| it..=it).collect(),
+                slots: slots.into_iter().take(most).map(|it| it..=it).collect(),
                 stage: Stage::Copying,
-                bytes_per_second: spec.move_bytes_per_second,
+                bytes_per_second: pace(situation, giver),
                 aim: layout.aim,
             });
             (is_busy[from.index()], is_busy[to.index()]) = (true, true);
         }
     }
+}
+
+/// `None` until the target has given some of its own away.
+fn most_slots(
+    situation: &Situation,
+    layout: &Layout,
+    source: &NodeStatus,
+    its_slots: usize,
+    target: &NodeStatus,
+) -> Option<usize> {
+    if situation.inputs.spec.partitioning.is_range() {
+        return Some(Slot::COUNT);
+    }
+    let capacity = memory::capacity_bytes(target.change.memory_bytes);
+    let room =
+        if layout.must_fit { capacity.checked_sub(target.change.data_bytes)? } else { capacity };
+    let slot_bytes = (source.change.data_bytes / its_slots as u64).max(1);
+    Some((room.min(capacity / CAPACITY_SHARE) / slot_bytes).max(1) as usize)
+}
+
+/// A pod that is ending has only the time that the default pace needs.
+fn pace(situation: &Situation, source: &Shard) -> Option<u64> {
+    let least = if situation.is_staying(&source.primary) { 0 } else { Spec::MOVE_BYTES_PER_SECOND };
+    situation.inputs.spec.move_bytes_per_second.map(|pace| pace.max(least))
 }

@@ -153,6 +153,20 @@ fn an_image_that_never_starts_takes_down_one_pod_and_a_revert_mends_it() {
 }
 
 #[test]
+fn a_pod_that_is_ending_moves_its_slots_at_the_default_pace_at_least() {
+    let mut world = World::formed(0, Spec { move_bytes_per_second: Some(1), ..Spec::new(2, 0) });
+    world.delete(0, GRACE);
+    let pace = loop {
+        world.run_for(5);
+        if let Some(it) = world.stored.as_ref().unwrap().moves.first() {
+            break it.bytes_per_second;
+        }
+        assert!(world.now < GRACE, "no move");
+    };
+    assert_eq!(pace, Some(Spec::MOVE_BYTES_PER_SECOND));
+}
+
+#[test]
 fn primaries_are_spread_again_after_each_machine_is_drained() {
     for seed in 0..10 {
         let mut world = World::formed(seed, Spec::new(3, 1));

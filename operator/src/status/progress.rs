@@ -34,7 +34,7 @@ pub fn progressing(cluster: &Cluster, view: &View, pods: &Pods) -> (Finding, Str
         _ if pods.outdated > 0 => {
             under_way("RollingOut", format!("{} pods to replace", pods.outdated))
         }
-        (_, Some(shortfall)) => held("the scale-in", shortfall.0),
+        (_, Some(shortfall)) => held("the move of slots", shortfall.0),
         (Some(Hold::WouldEvict(shortfall)), _) => held("the cut in memory", *shortfall),
         (Some(Hold::Unsure), _) => under_way("RollingOut", "measuring the shards".into()),
         _ if pods.present > wanted => {

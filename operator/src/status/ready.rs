@@ -60,7 +60,9 @@ impl Observed<'_> {
 
     fn running(&self, name: &str) -> Verdict {
         let trouble = match self.pod(name) {
-            None => Some("does not exist".to_owned()),
+            None => {
+                Some("does not exist; if that lasts, its StatefulSet's events say why".to_owned())
+            }
             Some(pod) => trouble(pod),
         };
         trouble.map_or(Ok(()), |trouble| unmet("PodDown", format!("pod {name} {trouble}")))
@@ -166,6 +168,7 @@ mod tests {
                 replicas_in_sync: 1,
                 slots: 16384,
                 data_bytes: Default::default(),
+                memory_bytes: None,
             }],
             nodes: vec![
                 example_node("demo-0-0", Role::Primary),
