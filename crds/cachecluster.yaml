@@ -36,7 +36,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A sharded, replicated in-memory cache that Redis clients can use.
+        description: A sharded, replicated in-memory cache for Redis, memcached and HTTP clients.
         properties:
           spec:
             default: {}
@@ -70,7 +70,7 @@ spec:
                 description: >-
                   The nodes' image, if it is not to be the operator's own. A change replaces the
                   pods.
-                minLength: 1
+                pattern: ^\S+$
                 type: string
               memory:
                 default: 256Mi
@@ -146,8 +146,8 @@ spec:
                   allowEviction:
                     default: false
                     description: |-
-                      Fewer shards or less memory wait while the keys would not fit. With this they go ahead, and
-                      the least recently used keys are evicted.
+                      Fewer shards, less memory or another partitioning wait while the keys would not fit. With
+                      this they go ahead, and the least recently used keys are evicted.
                     type: boolean
                   mibPerSecond:
                     default: 32

@@ -1,10 +1,13 @@
 //! The requests that have been parsed from a connection's input, and how many are answered.
 
-use ringcache_protocol::resp::{Limits, Parser, Progress, ProtocolError, Span};
+use ringcache_protocol::resp::{self, Limits, Progress, ProtocolError, Span};
 use ringcache_store::{Charge, Place};
 
 use crate::commands::{self, Command};
+use crate::limits::CHECKED;
 use crate::node::Node;
+use crate::protocol::Parser;
+use crate::session::Session;
 use crate::worker::Worker;
 
 /// Beyond this, the lists of a batch are freed after use.
@@ -14,7 +17,7 @@ const KEPT_SPANS: usize = 1024;
 pub struct Request {
     /// `None` if there is no such command.
     pub command: Option<&'static Command>,
-    /// Of its first key.
+    /// Of its first argument, if that is a key. A `SELECT` before it may yet change its space.
     pub place: Option<Place>,
     start: usize,
     end: usize,
@@ -48,7 +51,10 @@ impl<'a> Args<'a> {
 
     /// From `index` on.
     #[inline]
-    pub fn from(&self, index: usize) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
+    pub fn from(
+        &self,
+        index: usize,
+    ) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone + use<'a> {
         let request = self.request;
         self.spans[index..].iter().map(move |span| span.of(request))
     }
@@ -57,6 +63,42 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn raw(&self) -> &'a [u8] {
         self.request
+    }
+
+    #[inline]
+    pub fn last(&self) -> &'a [u8] {
+        self.at(self.len() - 1)
+    }
+
+    /// The words from `index` on, as a request of their own.
+    pub fn tail(&self, index: usize) -> Self {
+        Self { request: self.request, spans: &self.spans[index..] }
+    }
+}
+
+/// Reads requests that a node has written or checked, so that they are whole arrays.
+pub struct Requests<'a> {
+    current: &'a [u8],
+    rest: &'a [u8],
+    spans: Vec<Span>,
+}
+
+impl<'a> Requests<'a> {
+    pub fn new(requests: &'a [u8]) -> Self {
+        Self { current: &[], rest: requests, spans: Vec::new() }
+    }
+
+    pub fn next_args(&mut self) -> Option<Args<'_>> {
+        self.spans.clear();
+        let parse = |_| resp::Parser::default().parse_array(self.rest, &CHECKED, &mut self.spans);
+        let Ok(Progress::Complete(len)) = self.rest.first().map(parse)? else { return None };
+        self.current = self.rest.split_off(..len)?;
+        Some(Args { request: self.current, spans: &self.spans })
+    }
+
+    /// Of the request that was read last.
+    pub fn word(&self, index: usize) -> &'a [u8] {
+        self.spans[index].of(self.current)
     }
 }
 
@@ -96,6 +138,7 @@ impl Batch {
     pub fn parse(
         &mut self,
         worker: &Worker,
+        session: &Session,
         parser: &mut Parser,
         input: &mut [u8],
         limits: &Limits,
@@ -103,24 +146,29 @@ impl Batch {
     ) -> Rest {
         let (store, routes) = (&worker.node.store, worker.routes());
         let (mut access, mut lookahead) = (store.access(0), worker.lookahead.borrow_mut());
+        let (protocol, space) = (session.context.protocol, session.context.space);
         let rest = loop {
             if self.requests.len() == most || self.parsed_bytes == input.len() {
                 break Rest::Unread;
             }
             let (start, first_span) = (self.parsed_bytes, self.spans.len());
-            match parser.parse(&mut input[start..], limits, &mut self.spans) {
-                Ok(Progress::Complete(len)) => self.parsed_bytes += len,
+            let end = match parser.parse(&mut input[start..], limits, &mut self.spans) {
+                Ok(Progress::Complete(len)) => {
+                    self.parsed_bytes += len;
+                    self.parsed_bytes
+                }
+                Ok(Progress::Part(len)) => start + len,
                 Ok(Progress::Incomplete) => break Rest::Incomplete,
                 Err(error) => break Rest::Broken(error),
-            }
+            };
             if let [name, rest @ ..] = &self.spans[first_span..] {
-                let command = commands::lookup(name.of(&input[start..]));
-                let key = rest.first().filter(|_| command.is_some_and(Command::has_keys));
-                let place = key.map(|key| store.key(key.of(&input[start..])).place());
+                let command = commands::lookup(protocol, name.of(&input[start..]));
+                let key = rest.first().filter(|_| command.is_some_and(Command::starts_with_key));
+                let place = key.map(|key| store.key(key.of(&input[start..])).place().within(space));
                 if let Some(place) = place.filter(|place| routes.serves(place.slot())) {
                     lookahead.push(&mut access, place);
                 }
-                let (end, end_span) = (self.parsed_bytes, self.spans.len());
+                let end_span = self.spans.len();
                 self.requests.push(Request { command, place, start, end, first_span, end_span });
             }
         };

@@ -3,10 +3,11 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::BufMut;
-use ringcache_store::{Access, Charge};
+use ringcache_store::{Access, Budget, Charge};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::node::Node;
@@ -69,6 +70,10 @@ impl Buffer {
             self.bytes.clear();
             self.start = 0;
         }
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.bytes.truncate(self.start + len);
     }
 
     /// Lets `write` add to the end. It may hold no lock of the store when it returns.
@@ -145,5 +150,41 @@ impl Buffer {
             // With nothing left to evict, writes are refused until buffers have drained.
             let _ = self.node.store.fit_budget(self.node.store_time());
         }
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self.pending()
+    }
+}
+
+/// Bytes that are kept for a client. Unlike a [`Buffer`] it never evicts, so that it can grow while
+/// the store is locked.
+pub struct Held {
+    bytes: Vec<u8>,
+    charge: Charge,
+}
+
+impl Held {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { bytes: Vec::new(), charge: budget.charge(0) }
+    }
+
+    pub fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.bytes);
+        self.charge.set(self.bytes.len().next_multiple_of(256));
+    }
+
+    pub fn clear(&mut self) {
+        self.append(|bytes| *bytes = Vec::new());
+    }
+}
+
+impl std::ops::Deref for Held {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
     }
 }

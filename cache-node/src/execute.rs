@@ -1,18 +1,18 @@
 //! Runs a batch's requests on this node, for as long as they belong here.
 
-use ringcache_protocol::resp::Reply;
-use ringcache_store::{Access, Charge, Key, Millis};
+use ringcache_store::Millis;
 
 use crate::batch::{Args, Batch, Request};
-use crate::commands::{self, Call, Command, Error, Scope, Wait};
+use crate::commands::{self, Error, Executor, Scope, Wait};
 use crate::routes::Routes;
-use crate::session::{Port, Session};
+use crate::session::Session;
 use crate::worker::Worker;
+use crate::{pubsub, transaction};
 
 /// Why [`run`] returned with requests left. The first of them has not been run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
-    /// The replies so far should be sent first.
+    /// The replies so far should be checked and sent first.
     OutputFull,
     /// It needs other nodes.
     Forward,
@@ -20,169 +20,91 @@ pub enum Stop {
     Wait(Wait),
     /// It is a `WAIT`.
     AwaitReplicas,
+    /// It should be tried again once the cluster has been asked or told of its scripts.
+    SyncScripts,
     /// The connection is to end.
     Close,
 }
 
+/// Where the replies begin that are true only under a lease.
+#[derive(Clone, Copy)]
+pub struct Exposed {
+    pub request: usize,
+    pub byte: usize,
+}
+
 /// Only [`gate`](crate::fencing::gate) calls this, so that no reply goes out unchecked.
+///
+/// A request that changes the session cannot be taken back, so none runs after one that may be.
 pub fn run(
-    worker: &Worker,
+    worker: &'static Worker,
     routes: &Routes,
     now: Millis,
     session: &mut Session,
     batch: &mut Batch,
     input: &[u8],
     out: &mut Vec<u8>,
-) -> Result<(), Stop> {
+) -> (Exposed, Result<(), Stop>) {
     let full_at = out.len() + worker.node.reply_batch_bytes();
-    let mut runner = Runner { worker, routes, session, access: worker.node.store.access(now), out };
+    let mut exposed = Exposed { request: batch.answered().len(), byte: out.len() };
+    let (port, store) = (session.port, &mut worker.node.store.access(now));
+    let mut executor = Executor { worker, routes, session, store, atomic: None };
     let mut lookahead = worker.lookahead.borrow_mut();
-    lookahead.start(&mut runner.access);
-    let mut answered = 0;
+    lookahead.start(executor.store);
+    let (mut answered, mut is_exposed) = (0, false);
     let result = batch.unanswered().iter().try_for_each(|request| {
-        if runner.out.len() >= full_at {
+        let start = out.len();
+        let is_about_session = request.command.is_none_or(|command| match command.scope {
+            Scope::Node => true,
+            Scope::Transaction => false,
+            _ => executor.session.queue.is_some(),
+        });
+        if start >= full_at || (is_about_session && is_exposed) {
             return Err(Stop::OutputFull);
         }
         if request.place.is_some() {
             lookahead.step();
         }
-        runner.answer(request, &batch.args(request, input))?;
+        let args = batch.args(request, input);
+        let result = Session::frame(port, out, |out| answer(&mut executor, request, &args, out));
+        result.inspect_err(|&stop| {
+            out.truncate(if stop == Stop::Close { out.len() } else { start })
+        })?;
         answered += 1;
+        is_exposed = !is_about_session;
+        if is_about_session {
+            exposed = Exposed { request: exposed.request + 1, byte: out.len() };
+        }
         Ok(())
     });
     batch.mark_answered(answered);
-    result
+    (exposed, result)
 }
 
-struct Runner<'a> {
-    worker: &'a Worker,
-    routes: &'a Routes,
-    session: &'a mut Session,
-    access: Access<'static>,
-    out: &'a mut Vec<u8>,
-}
-
-impl Runner<'_> {
-    #[inline(always)]
-    fn answer(&mut self, request: &Request, args: &Args) -> Result<(), Stop> {
-        let command = match commands::check(request.command, args, self.session.authenticated) {
-            Ok(command) => command,
-            Err(error) => return self.fail(error),
-        };
-        let first_key = request.place.map(|place| Key::at(args.at(1), place));
-        let (all_keys, _charge): (Vec<Key>, _);
-        let keys = match command.scope {
-            Scope::Keys { step, .. } if args.len() > 1 + step => {
-                _charge = self.charge_for_keys(args.len() / step);
-                all_keys =
-                    args.from(1).step_by(step).map(|key| self.worker.node.store.key(key)).collect();
-                &all_keys
-            }
-            _ => first_key.as_slice(),
-        };
-        if let Err(error) = self.route(command, args, keys) {
-            return self.fail(error);
-        }
-        let start = self.out.len();
-        let mut call = Call {
-            args,
-            keys,
-            reply: Reply { out: self.out, version: self.session.version },
-            store: &mut self.access,
-            session: self.session,
-            node: self.worker.node,
-            routes: self.routes,
-            room_bytes: 0,
-        };
-        let mut result = (command.run)(&mut call);
-        while let Err(Error::NeedRoom(bytes)) = result {
-            call.reply.out.truncate(start);
-            call.room_bytes = bytes;
-            result = call
-                .store
-                .make_room(bytes)
-                .map_err(Error::from)
-                .and_then(|()| (command.run)(&mut call));
-        }
-        let stats = self.worker.stats;
-        let Err(error) = result else {
-            stats.calls[command.index()].add(1);
-            return Ok(());
-        };
-        if !matches!(error, Error::Stop(Stop::Close)) {
-            self.out.truncate(start);
-        }
-        self.fail(error)?;
-        stats.calls[command.index()].add(1);
-        stats.failed_calls[command.index()].add(1);
-        Ok(())
+#[inline(always)]
+fn answer(
+    executor: &mut Executor,
+    request: &Request,
+    args: &Args,
+    out: &mut Vec<u8>,
+) -> Result<(), Stop> {
+    let session = &*executor.session;
+    let mut checked = commands::check(request.command, args, session);
+    if session.subscriptions.is_some() {
+        checked = checked.and_then(|command| pubsub::admit(session, command));
     }
-
-    fn charge_for_keys(&mut self, count: usize) -> Option<Charge> {
-        let bytes =
-            Some(count * size_of::<Key>()).filter(|&bytes| bytes > Access::UNRESERVED_BYTES)?;
-        let charge = self.worker.node.buffers.charge(bytes);
-        // With nothing left to evict, a command that needs room finds that out for itself.
-        let _ = self.access.make_room(0);
-        Some(charge)
-    }
-
-    /// Succeeds if the request is to run here.
-    #[inline(always)]
-    fn route(&self, command: &Command, args: &Args, keys: &[Key]) -> Result<(), Error> {
-        let (routes, port) = (self.routes, self.session.port);
-        let is_here = match (command.scope, keys) {
-            (_, [key]) => routes.serves(key.slot()),
-            (_, [first, rest @ ..]) => {
-                if port == Port::Cluster && rest.iter().any(|key| key.slot() != first.slot()) {
-                    return Err("CROSSSLOT Keys in request don't hash to the same slot".into());
-                }
-                keys.iter().all(|key| routes.serves(key.slot()))
-            }
-            (Scope::Shards(_), _) => match port {
-                Port::Plain => routes.serves_all(),
-                Port::Cluster => routes.serves_any(),
-                // Otherwise a slot that is moving could be covered twice, or not at all.
-                Port::Peer => routes.is_settled_on(self.session.ring_digest),
-            },
-            (Scope::Cursor, _) => {
-                let slot = commands::Scan::parse(args)?.slot();
-                if port == Port::Peer { routes.serves(slot) } else { routes.serves_all() }
-            }
-            _ => true,
-        };
-        if is_here { Ok(()) } else { Err(self.elsewhere(keys.first())) }
-    }
-
-    #[cold]
-    fn elsewhere(&self, key: Option<&Key>) -> Error {
-        let (routes, node) = (self.routes, self.worker.node);
-        let primary = match (self.session.port, key) {
-            (Port::Plain, _) if routes.topology().is_some() => return Error::Stop(Stop::Forward),
-            (Port::Cluster, None) if routes.home().is_some() => return Error::Stop(Stop::Forward),
-            (Port::Cluster, Some(key)) => {
-                routes.owner(key.slot()).and_then(|shard| routes.primary(shard))
-            }
-            _ => None,
-        };
-        // An earlier process of this pod has this node's address: a redirect would come back here.
-        match primary.filter(|primary| primary.name != node.settings.name).zip(key) {
-            Some((primary, key)) => {
-                format!("MOVED {} {}:{}", key.slot(), primary.client.host, primary.client.port)
-                    .into()
-            }
-            None => Error::Stop(Stop::Wait(Wait::ForOwner)),
+    let result = match checked {
+        _ if session.queue.is_some() => transaction::within_multi(executor, checked, args, out),
+        Ok(command) => executor.run(command, args, request.place, out),
+        Err(error) => Err(error),
+    };
+    match result {
+        Ok(()) => {}
+        Err(Error::Reply(message)) => {
+            executor.session.context.protocol.write_error(out, Some(args), &message);
         }
+        Err(Error::Stop(stop)) => return Err(stop),
+        Err(Error::NeedRoom(_)) => unreachable!("room is made, or refused, before this"),
     }
-
-    #[cold]
-    fn fail(&mut self, error: Error) -> Result<(), Stop> {
-        let mut reply = Reply { out: self.out, version: self.session.version };
-        match error {
-            Error::Reply(message) => reply.error(&message),
-            Error::Stop(stop) => return Err(stop),
-            Error::NeedRoom(_) => unreachable!("room is made, or refused, before this"),
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -18,6 +18,8 @@ pub async fn run(node: &'static Node) {
         while busy && began.elapsed() < SLICE {
             busy = node.store.tidy(now);
         }
+        crate::memcached::flush_if_due(node);
+        node.store.forget_old_watches(now);
         let stats = node.store.access(now).stats();
         node.data_bytes.store(stats.item_bytes + stats.index_bytes, Relaxed);
         tokio::time::sleep(if busy { began.elapsed() * REST_RATIO } else { IDLE_INTERVAL }).await;

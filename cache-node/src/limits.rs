@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ringcache_control::memory;
 use ringcache_protocol::resp;
-use ringcache_store::Lookahead;
+use ringcache_store::{Lookahead, Millis};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -16,8 +16,11 @@ pub const MAX_MEMORY_BYTES: u64 = 1 << 40;
 
 /// The memory that a node needs for each worker, with its share of the store's open segments.
 pub const WORKER_BYTES: usize = 16 * MIB;
-/// On each HTTP port. Their buffers are not in the budget.
+/// On the admin port, and on that for metrics. Their buffers are not in the budget.
 pub const HTTP_CONNECTIONS: usize = 128;
+
+/// For the request line and the headers, on the port for keys.
+pub const HTTP_HEAD_BYTES: usize = 16 * KIB;
 
 /// How long a request waits for an owner or for room. Longer, and clients time out first.
 pub const HOLD: Duration = Duration::from_secs(5);
@@ -40,6 +43,30 @@ pub const UNAUTHENTICATED: resp::Limits = resp::Limits {
     request_bytes: 8 * KIB,
     inline_bytes: 8 * KIB,
 };
+/// For requests that a node has written, or has already checked.
+pub const CHECKED: resp::Limits = resp::Limits {
+    arguments: usize::MAX,
+    argument_bytes: u32::MAX as usize,
+    request_bytes: u32::MAX as usize,
+    inline_bytes: 0,
+};
+
+/// A borrowed key is free again after this, so a coordinator that dies holds nobody up for longer.
+pub const LOCK_LIFE: Duration = Duration::from_millis(1900);
+const _: () = assert!(LOCK_LIFE.as_millis() > LOCK_GATHERING.as_millis() + SCRIPT_TIME.as_millis());
+/// A coordinator that has some of its locks, and not all after this, gives them up and starts over.
+pub const LOCK_GATHERING: Duration = Duration::from_millis(400);
+/// A script is stopped after this. It must end while its locks last, and blocks its worker.
+pub const SCRIPT_TIME: Duration = Duration::from_secs(1);
+/// While a flush waits for borrowed keys to return, no more are lent for this long.
+pub const LOCK_HOLDOFF_MS: Millis = 20;
+/// After this a `WATCH` counts as broken. Its owner cannot know that the client has gone.
+pub const WATCH_LIFE_MS: Millis = 10 * 60 * 1000;
+/// Of tables within tables, in a script's reply or its JSON. Each level takes stack.
+pub const NESTING: usize = 128;
+/// A channel or a pattern is kept by every node for as long as it has a subscriber.
+pub const CHANNEL_BYTES: usize = 64 * KIB;
+
 /// A client's name stays for as long as its connection.
 pub const CLIENT_NAME_BYTES: usize = KIB;
 /// Matching a pattern can take its length times the key's.
@@ -64,6 +91,12 @@ pub struct Limits {
     pub backlog_bytes: usize,
     /// A replica further behind than this is dropped. It holds the largest request.
     pub replica_lag_bytes: usize,
+    /// What a worker sets aside for Lua once it has run a script, beside the data that one is given.
+    pub script_bytes: usize,
+    /// For the sources of scripts, on each node.
+    pub script_cache_bytes: usize,
+    /// A subscriber with more than this unread is disconnected.
+    pub mailbox_bytes: usize,
 }
 
 impl Limits {
@@ -87,7 +120,15 @@ impl Limits {
             connections: (memory_bytes / (8 * KIB)).min(65_536),
             backlog_bytes: (memory_bytes / 64).min(64 * MIB),
             replica_lag_bytes: request_bytes + request_bytes / 4,
+            script_bytes: (memory_bytes / 32 / workers).min(64 * MIB),
+            script_cache_bytes: (memory_bytes / 128).min(16 * MIB),
+            mailbox_bytes: request_bytes,
         }
+    }
+
+    /// For a transaction's commands, and again for its changes. Either travels as one request.
+    pub fn transaction_bytes(&self) -> usize {
+        self.request.request_bytes - KIB
     }
 
     pub fn value_bytes(&self) -> usize {

@@ -10,6 +10,7 @@ mod batch;
 mod buffer;
 mod cgroup;
 mod client;
+mod collection;
 mod commands;
 mod execute;
 mod fencing;
@@ -20,25 +21,31 @@ mod leave;
 mod limits;
 mod listen;
 mod local;
+mod memcached;
 mod node;
 mod options;
 mod peer;
+mod protocol;
+mod pubsub;
 mod replication;
 mod role;
 mod routes;
+mod script;
 mod serve;
 mod session;
+mod slow_log;
 mod stats;
 mod sweep;
+mod transaction;
 mod worker;
 mod written;
 
-use std::io::{IsTerminal, stderr};
+use std::io::{IsTerminal, Write, stderr, stdout};
 
 use clap::{Parser, Subcommand, ValueEnum};
 use tracing::Level;
 
-/// A distributed in-memory cache that speaks the Redis protocol.
+/// A distributed in-memory cache for Redis, memcached and HTTP clients.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -59,6 +66,8 @@ enum Command {
     Scale(local::scale::Args),
     /// Run one node. Alone, it owns every slot.
     Serve(serve::Args),
+    /// Print the commands that a node has, as Markdown.
+    Commands,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -78,5 +87,6 @@ fn main() -> anyhow::Result<()> {
         Command::Local(args) => local::run(args),
         Command::Scale(args) => local::scale::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Commands => Ok(stdout().write_all(commands::manual::tables().as_bytes())?),
     }
 }

@@ -1,7 +1,7 @@
 //! What all of a node's threads share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -12,10 +12,14 @@ use ringcache_control::{BootId, ClusterId, Epoch, InvalidTopology, Slot, Topolog
 use ringcache_store::{Budget, Config, Millis, OutOfMemory, Store};
 use tokio::sync::{Semaphore, watch};
 
+use crate::client::Clients;
 use crate::fencing::Fence;
 use crate::limits::{Limits, REPLY_BATCH_BYTES};
+use crate::pubsub::Hub;
 use crate::replication::{Backlog, CopyState};
 use crate::routes::Routes;
+use crate::script::Sources;
+use crate::slow_log::SlowLog;
 use crate::stats::{Counter, WorkerStats};
 use crate::worker::WorkerHandle;
 
@@ -25,6 +29,8 @@ pub struct Settings {
     pub password: Option<String>,
     /// `None` for a node that runs alone.
     pub identity: Option<Identity>,
+    /// Only this machine can reach it.
+    pub is_on_loopback: bool,
     pub memory_bytes: usize,
     /// Keys go to slots by their leading characters, which no cluster client can follow.
     pub is_ranged: bool,
@@ -47,7 +53,16 @@ pub struct Node {
     pub store: Store,
     /// The part of the store's budget that connections use.
     pub buffers: Arc<Budget>,
-    pub connections: AtomicUsize,
+    pub clients: Clients,
+    pub hub: Hub,
+    pub scripts: Sources,
+    pub slow_log: SlowLog,
+    /// Before this time, no key is lent.
+    pub lends_from: AtomicU64,
+    /// When a delayed flush is due, or 0.
+    pub flush_at: AtomicU64,
+    /// How often clients have flushed it.
+    pub flushes: AtomicU64,
     /// With buffers full, whoever holds this may still finish a request, so that all do in turn.
     pub right_of_way: Semaphore,
     pub backlog: Arc<Backlog>,
@@ -97,13 +112,21 @@ impl Node {
             // The same on every node, so that a `SCAN` cursor survives a failover.
             seed: rapidhash_v3(settings.cluster.0.as_bytes()),
             slot_of: settings.slot_of(),
+            resident_bytes,
         })?;
+        let buffers = store.budget().part(limits.buffer_bytes, limits.prepaid_buffer_bytes);
         let (boot, topology) = fence.with(|leases, _| (leases.boot(), leases.topology().cloned()));
         Ok(Self {
             boot,
             started: Instant::now(),
-            buffers: store.budget().part(limits.buffer_bytes, limits.prepaid_buffer_bytes),
-            connections: AtomicUsize::new(0),
+            clients: Clients::default(),
+            hub: Hub::new(&buffers, &limits),
+            scripts: Sources::new(store.budget(), &limits),
+            slow_log: SlowLog::default(),
+            lends_from: AtomicU64::new(0),
+            flush_at: AtomicU64::new(0),
+            flushes: AtomicU64::new(0),
+            buffers,
             backlog: Arc::new(Backlog::new(store.budget(), &limits)),
             copy: CopyState::default(),
             right_of_way: Semaphore::new(1),
@@ -197,6 +220,13 @@ impl Node {
         let is_importing = |shard| routes.topology()?.move_of(shard).filter(|it| it.to == shard);
         if shard.is_some_and(|shard| is_importing(shard).is_none()) { now() } else { copy_time() }
     }
+}
+
+/// Without the pages of files, such as the program's own.
+fn resident_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    kib.and_then(|kib| kib.trim().parse::<usize>().ok()).unwrap_or(0) << 10
 }
 
 /// A copy runs late, so that it still has a key when the stream brings a longer life for it.

@@ -20,9 +20,10 @@ use crate::leave::leave;
 use crate::limits::{HTTP_CONNECTIONS, WORKER_BYTES};
 use crate::node::{Node, Settings};
 use crate::options::{NodeOptions, read_secret};
+use crate::protocol::Protocol;
 use crate::session::Port;
 use crate::worker::WorkerHandle;
-use crate::{cgroup, client, housekeeping, http, listen, peer, role};
+use crate::{cgroup, client, housekeeping, http, listen, peer, pubsub, role};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +35,12 @@ pub struct Args {
     /// RESP as Redis Cluster [default: 6380 plus the offset].
     #[arg(long, help_heading = "Ports")]
     cluster_port: Option<u16>,
+    /// memcached's protocols [default: 11211 plus the offset].
+    #[arg(long, help_heading = "Ports")]
+    memcached_port: Option<u16>,
+    /// Keys over HTTP [default: 8080 plus the offset].
+    #[arg(long, help_heading = "Ports")]
+    http_port: Option<u16>,
     /// Metrics and health [default: 9090 plus the offset].
     #[arg(long, help_heading = "Ports")]
     metrics_port: Option<u16>,
@@ -74,6 +81,8 @@ struct Listeners {
     redis: TcpListener,
     cluster: TcpListener,
     metrics: TcpListener,
+    memcached: TcpListener,
+    http: TcpListener,
     /// Admin and peer, in a cluster.
     internal: Option<(TcpListener, TcpListener)>,
 }
@@ -133,6 +142,7 @@ impl Args {
             name: self.name.clone(),
             password: self.node.password()?,
             identity: identity.transpose()?,
+            is_on_loopback: self.node.bind.is_loopback(),
             memory_bytes: self.node.memory.try_into()?,
             is_ranged: self.range_partitioning,
         })
@@ -179,6 +189,8 @@ impl Args {
             redis: bind("redis", self.redis_port, ports::REDIS)?,
             cluster: bind("cluster", self.cluster_port, ports::CLUSTER)?,
             metrics: bind("metrics", self.metrics_port, ports::METRICS)?,
+            memcached: bind("memcached", self.memcached_port, ports::MEMCACHED)?,
+            http: bind("http", self.http_port, ports::HTTP)?,
             internal: self.cluster_id.is_some().then(internal).transpose()?,
         })
     }
@@ -187,7 +199,13 @@ impl Args {
 impl Listeners {
     /// For people, and for the parent process in local mode.
     fn announce(&self) -> std::io::Result<()> {
-        let open = [("redis", &self.redis), ("cluster", &self.cluster), ("metrics", &self.metrics)];
+        let open = [
+            ("redis", &self.redis),
+            ("cluster", &self.cluster),
+            ("metrics", &self.metrics),
+            ("memcached", &self.memcached),
+            ("http", &self.http),
+        ];
         let internal =
             self.internal.iter().flat_map(|(admin, peer)| [("admin", admin), ("peer", peer)]);
         let mut lines = String::new();
@@ -201,13 +219,18 @@ impl Listeners {
         node.workers[0].spawn(role::follow_orders);
         node.workers[node.workers.len() - 1].spawn(|worker| housekeeping::run(worker.node));
         listen::share_out(node, self.redis, |worker, stream| {
-            client::serve(worker, stream, Port::Plain)
+            client::serve(worker, stream, Port::Plain, Protocol::Resp)
         });
+        listen::share_out(node, self.memcached, |worker, stream| {
+            client::serve(worker, stream, Port::Plain, Protocol::Text)
+        });
+        listen::share_out(node, self.http, http::keys::serve);
+        pubsub::start(node);
         if node.settings.is_ranged {
             serve_here(self.cluster, client::refuse_cluster_client);
         } else {
             listen::share_out(node, self.cluster, |worker, stream| {
-                client::serve(worker, stream, Port::Cluster)
+                client::serve(worker, stream, Port::Cluster, Protocol::Resp)
             });
         }
         serve_here(self.metrics, move |stream| http::monitoring::serve(node, stream));

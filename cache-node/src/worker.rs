@@ -1,6 +1,6 @@
 //! A thread that serves connections, on a runtime of its own.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::rc::Rc;
@@ -16,7 +16,9 @@ use crate::forward::Links;
 use crate::limits::RETRY;
 use crate::node::Node;
 use crate::routes::Routes;
+use crate::script::Interpreter;
 use crate::stats::WorkerStats;
+use crate::transaction::Scratch;
 
 type Job = Box<dyn FnOnce(&'static Worker) + Send>;
 
@@ -25,6 +27,9 @@ pub struct Worker {
     pub stats: &'static WorkerStats,
     pub spares: Spares,
     pub links: Links,
+    /// These two are made when they are first needed.
+    pub interpreter: RefCell<Option<Interpreter>>,
+    pub scratch: OnceCell<Scratch>,
     /// Connections share it, so that those without a pipeline gain too.
     pub lookahead: RefCell<Lookahead>,
     /// Bounded, since each of these connections holds a workspace.
@@ -131,6 +136,8 @@ impl Unstarted {
                 stats: self.stats,
                 spares: Spares::default(),
                 links: Links::default(),
+                interpreter: RefCell::default(),
+                scratch: OnceCell::new(),
                 lookahead: RefCell::default(),
                 gone_last: Cell::new(0),
                 busy_connections: Cell::new(0),

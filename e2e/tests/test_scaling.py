@@ -129,7 +129,7 @@ def test_ranges_go_by_leading_characters_and_have_no_cluster_port(kubectl: Kubec
         cache.change(shards=2, partitioning={"boundaries": ["M"]})
 
     ports = [port["name"] for port in kubectl.get("service", "demo")["spec"]["ports"]]
-    assert ports == ["redis", "metrics"]
+    assert ports == ["redis", "memcached", "http", "metrics"]
     address = (cache.pods()["demo-0-0"]["status"]["podIP"], CLUSTER_PORT)
     with socket.create_connection(address, timeout=5) as connection:
         assert b"Range partitioning has no cluster port" in connection.recv(100)

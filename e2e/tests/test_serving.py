@@ -1,5 +1,6 @@
 """A new cluster, used by stock clients."""
 
+import http.client
 import os
 import socket
 import subprocess
@@ -30,6 +31,17 @@ def test_an_empty_spec_is_ready_within_20_seconds_and_serves_at_once(kubectl: Ku
     assert cache.client().set("greeting", "hello")
     assert cache.cluster_client().get("greeting") == b"hello"
     assert seconds <= 20
+
+
+def test_the_service_leads_to_memcached_and_http_too(cache: Cache) -> None:
+    address, password = cache.address(), cache.password()
+    web = http.client.HTTPConnection(address, 8080, timeout=10)
+    web.request("PUT", "/v1/keys/greeting", b"hello", {"Authorization": f"Bearer {password}"})
+    assert web.getresponse().status == 201
+    with socket.create_connection((address, 11211), timeout=10) as memcached:
+        login = f"set any 0 0 {4 + len(password)}\r\nany {password}\r\n"
+        memcached.sendall(f"{login}mg greeting v\r\nquit\r\n".encode())
+        assert memcached.makefile("rb").read() == b"STORED\r\nVA 5\r\nhello\r\n"
 
 
 def test_stock_clients_read_back_their_own_keys_and_each_others(cache: Cache) -> None:

@@ -27,7 +27,7 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
         status_replicas_path = ".status.shards",
         label_selector_path = ".status.selector"
     ),
-    doc = "A sharded, replicated in-memory cache that Redis clients can use.",
+    doc = "A sharded, replicated in-memory cache for Redis, memcached and HTTP clients.",
     printcolumn(
         name = "Ready",
         type_ = "string",

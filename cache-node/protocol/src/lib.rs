@@ -1,3 +1,4 @@
 //! Wire codecs, with no I/O.
 
+pub mod memcached;
 pub mod resp;

@@ -18,7 +18,7 @@ fn parse(input: &[u8], step: usize) -> (Requests, Option<ProtocolError>) {
         loop {
             let mut spans = Vec::new();
             match parser.parse(&mut buffer, &LIMITS, &mut spans) {
-                Ok(Progress::Complete(len)) => {
+                Ok(Progress::Complete(len) | Progress::Part(len)) => {
                     requests.push(spans.iter().map(|span| span.of(&buffer).to_vec()).collect());
                     buffer.drain(..len);
                 }
@@ -139,7 +139,7 @@ proptest! {
             reply.null();
             let mut rest = &out[..];
             let values: Vec<_> = std::iter::from_fn(|| Value::read(&mut rest)).collect();
-            prop_assert_eq!(values, [Value::Aggregate(2), Value::Bulk(&bytes), Value::Integer(number), Value::Null]);
+            prop_assert_eq!(values, [if version == Version::Resp2 { Value::Array(2) } else { Value::Map(1) }, Value::Bulk(&bytes), Value::Integer(number), Value::Null]);
         }
     }
 }

@@ -5,7 +5,8 @@ use std::io;
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use ringcache_protocol::resp::{Parser, Reply};
+use ringcache_protocol::memcached::binary;
+use ringcache_protocol::resp::Reply;
 use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
 use tokio::io::AsyncWriteExt;
@@ -19,10 +20,11 @@ use crate::buffer::Buffer;
 use crate::commands::{Quorum, Wait};
 use crate::execute::Stop;
 use crate::fencing::gate;
-use crate::forward;
 use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY, STALL, UNAUTHENTICATED};
+use crate::protocol::{Parser, Protocol};
 use crate::session::Session;
 use crate::worker::Worker;
+use crate::{forward, pubsub, script, transaction};
 
 /// The start of a request waits in a buffer of its own size, up to this, and frees the workspace.
 const STASH_BYTES: usize = 16 << 10;
@@ -41,6 +43,7 @@ pub struct Connection {
     waiting_since: Option<Instant>,
     /// The client has sent all that it will, and may still be reading.
     input_ended: bool,
+    has_spoken: bool,
     right_of_way: Option<SemaphorePermit<'static>>,
 }
 
@@ -56,7 +59,7 @@ enum Next {
 
 impl Connection {
     pub fn new(worker: &'static Worker, stream: TcpStream, session: Session) -> Self {
-        let (parser, rest) = (Parser::default(), Rest::Unread);
+        let (parser, rest) = (session.context.protocol.parser(), Rest::Unread);
         Self {
             worker,
             stream,
@@ -66,6 +69,7 @@ impl Connection {
             stash: None,
             waiting_since: None,
             input_ended: false,
+            has_spoken: false,
             right_of_way: None,
         }
     }
@@ -104,12 +108,20 @@ impl Connection {
     async fn idle(&mut self) -> io::Result<Box<Workspace>> {
         let (node, spares) = (self.worker.node, &self.worker.spares);
         poll_fn(|cx| {
-            ready!(self.stream.poll_read_ready(cx))?;
+            let mailbox = self.session.subscriptions.as_ref().map(|it| &it.mailbox);
+            let has_mail = mailbox.is_some_and(|mailbox| mailbox.poll_ready(cx).is_ready());
+            if !has_mail {
+                ready!(self.stream.poll_read_ready(cx))?;
+            }
             let mut work = spares.take(node);
             if let Some(stash) = &self.stash {
                 work.input.extend(stash.pending());
             }
-            let read = work.input.poll_fill(cx, &mut self.stream);
+            let mut read = work.input.poll_fill(cx, &mut self.stream);
+            if let Some(mailbox) = mailbox.filter(|_| has_mail) {
+                work.output.append(|out| mailbox.take(out))?;
+                read = if read.is_pending() { Poll::Ready(Ok(())) } else { read };
+            }
             if let Poll::Ready(Ok(())) = read {
                 self.stash = None;
                 return Poll::Ready(Ok(work));
@@ -138,8 +150,12 @@ impl Connection {
                 true => (&node.limits.request, BATCH_REQUESTS),
                 false => (&UNAUTHENTICATED, 1),
             };
+            if !std::mem::replace(&mut self.has_spoken, true) {
+                self.recognise(input.pending());
+            }
+            let (session, parser) = (&self.session, &mut self.parser);
             self.rest =
-                batch.parse(self.worker, &mut self.parser, input.pending_mut(), limits, most);
+                batch.parse(self.worker, session, parser, input.pending_mut(), limits, most);
             if (1..=SHORT_BATCH).contains(&batch.unanswered().len()) {
                 self.worker.go_last().await;
             }
@@ -150,6 +166,9 @@ impl Connection {
                 gate::run(self.worker, &mut self.session, batch, input.pending(), out)
             }),
         };
+        if self.session.subscriptions.is_some() {
+            Box::pin(pubsub::settle(self.worker, &mut self.session)).await;
+        }
         match result {
             Ok(()) | Err(Stop::OutputFull) => self.waiting_since = None,
             Err(Stop::Close) => return Next::Close,
@@ -174,9 +193,15 @@ impl Connection {
                 }
                 batch.mark_answered(1);
             }
+            Err(Stop::SyncScripts) => {
+                let args = batch.args(&batch.unanswered()[0], input.pending());
+                Box::pin(script::sync(self.worker, &mut self.session, &args)).await;
+            }
             Err(Stop::Wait(reason)) => {
                 if !self.wait().await {
-                    self.reply_with_error(output, reason.error());
+                    let args = batch.args(&batch.unanswered()[0], input.pending());
+                    output.append(|out| self.session.write_error(out, Some(&args), reason.error()));
+                    transaction::give_up(self.worker, &mut self.session, &args);
                     batch.mark_answered(1);
                 }
             }
@@ -197,6 +222,15 @@ impl Connection {
                 self.reply_with_error(output, &format!("ERR Protocol error: {error}"));
                 Next::Close
             }
+        }
+    }
+
+    /// memcached's two protocols share a port, and the first byte tells them apart.
+    fn recognise(&mut self, input: &[u8]) {
+        let protocol = &mut self.session.context.protocol;
+        if *protocol == Protocol::Text && input.first() == Some(&binary::REQUEST_MAGIC) {
+            *protocol = Protocol::Binary;
+            self.parser = protocol.parser();
         }
     }
 
@@ -222,7 +256,9 @@ impl Connection {
             confirmed = forward::await_replicas(self.worker, &mut self.session, quorum) => confirmed,
             () = hang_up => return false,
         };
-        output.append(|out| Reply { out, version: self.session.version }.integer(confirmed.into()));
+        output.append(|out| {
+            Reply { out, version: self.session.context.version }.integer(confirmed.into())
+        });
         true
     }
 
@@ -236,7 +272,7 @@ impl Connection {
     }
 
     fn reply_with_error(&self, output: &mut Buffer, message: &str) {
-        output.append(|out| Reply { out, version: self.session.version }.error(message));
+        output.append(|out| self.session.write_error(out, None, message));
     }
 
     /// Does the I/O that `next` calls for, and says whether the connection is now idle.
@@ -294,6 +330,8 @@ impl Connection {
                 if is_writing && output.poll_drain(cx, &mut self.stream)?.is_ready() {
                     return Poll::Ready(Ok(()));
                 }
+                let mailbox = self.session.subscriptions.as_ref().map(|it| &it.mailbox);
+                mailbox.map_or(Ok(()), |mailbox| mailbox.check(cx))?;
                 if may_read { input.poll_fill(cx, &mut self.stream) } else { Poll::Pending }
             });
             match timeout(if may_read { STALL } else { RETRY }, progress).await {

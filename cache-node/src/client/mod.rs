@@ -1,31 +1,55 @@
 //! Clients' connections.
 
 mod connection;
+mod registry;
 mod workspace;
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
 use connection::Connection;
+use futures_util::future::Abortable;
+pub use registry::{Client, Clients};
 pub use workspace::{Spares, Workspace};
 
 use crate::listen;
+use crate::protocol::Protocol;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
 
-pub async fn serve(worker: &'static Worker, mut stream: TcpStream, port: Port) {
-    let node = worker.node;
-    if node.connections.fetch_add(1, Relaxed) >= node.limits.connections {
-        worker.stats.rejected_connections.add(1);
-        let _ = stream.write_all(b"-ERR max number of clients reached\r\n");
-    } else if let (Ok(local), Ok(stream)) = (stream.local_addr(), listen::adopt(stream)) {
-        worker.stats.accepted_connections.add(1);
-        let session = Session::client(port, node.settings.password.is_none(), local.ip());
+pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, protocol: Protocol) {
+    let mut refusal = Vec::new();
+    protocol.write_error(&mut refusal, None, "ERR max number of clients reached");
+    let serve = async |stream, client| {
+        let session =
+            Session::client(port, protocol, worker.node.settings.password.is_none(), client);
         // However it ends, there is nobody left to tell.
         let _ = Connection::new(worker, stream, session).run().await;
+    };
+    admit(worker, stream, refusal, serve).await;
+}
+
+/// Serves a connection until it ends or is killed, unless the node has too many.
+pub async fn admit(
+    worker: &'static Worker,
+    mut stream: TcpStream,
+    refusal: Vec<u8>,
+    serve: impl AsyncFnOnce(tokio::net::TcpStream, Arc<Client>),
+) {
+    let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
+    let node = worker.node;
+    let Some((admission, aborted)) = node.clients.admit(node.limits.connections, address, local)
+    else {
+        worker.stats.rejected_connections.add(1);
+        let _ = stream.write_all(&refusal);
+        return;
+    };
+    drop(refusal);
+    if let Ok(stream) = listen::adopt(stream) {
+        worker.stats.accepted_connections.add(1);
+        let _ = Abortable::new(serve(stream, admission.client.clone()), aborted).await;
     }
-    node.connections.fetch_sub(1, Relaxed);
 }
 
 /// Cluster clients assume CRC16, and would send every key to the wrong node.
@@ -35,11 +59,11 @@ pub async fn refuse_cluster_client(mut stream: TcpStream) {
 }
 
 /// Keeps the process from exiting while it lasts.
-struct Busy(&'static Worker);
+pub struct Busy(&'static Worker);
 
 impl Busy {
     #[inline]
-    fn new(worker: &'static Worker) -> Self {
+    pub fn new(worker: &'static Worker) -> Self {
         worker.busy_connections.update(|count| count + 1);
         Self(worker)
     }

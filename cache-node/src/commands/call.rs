@@ -1,89 +1,29 @@
-//! What a command is given, and how it fails.
+//! What a command is given.
 
-use std::borrow::Cow;
+use ringcache_protocol::resp::Reply;
+use ringcache_store::{Access, Item, Key, Kind, Lookahead, MAX_KEY_BYTES, Millis};
 
-use ringcache_protocol::resp::{Reply, parse_integer};
-use ringcache_store::{Access, Item, Key, Lookahead, MAX_KEY_BYTES, Millis, OutOfMemory};
-
+use super::{Error, Executor, Wait, reply_too_large};
 use crate::batch::Args;
 use crate::execute::Stop;
 use crate::limits::Limits;
-use crate::node::Node;
 use crate::routes::Routes;
 use crate::session::Session;
-
-/// How much of a client's own text an error repeats.
-pub const QUOTED_BYTES: usize = 128;
+use crate::transaction::Atomic;
+use crate::worker::Worker;
 
 pub struct Call<'a> {
     pub args: &'a Args<'a>,
+    /// They stay locked throughout.
     pub keys: &'a [Key<'a>],
     pub reply: Reply<'a>,
     pub store: &'a mut Access<'static>,
     pub session: &'a mut Session,
-    pub node: &'a Node,
+    pub worker: &'static Worker,
     pub routes: &'a Routes,
+    pub atomic: Option<&'a mut Atomic>,
     /// What was reserved after an earlier run of this call returned [`Error::NeedRoom`].
     pub room_bytes: usize,
-}
-
-pub enum Error {
-    /// The client's answer, beginning with its code.
-    Reply(Cow<'static, str>),
-    /// Nothing was changed. Evict for this many bytes, which needs the locks, and run it again.
-    NeedRoom(usize),
-    /// Nothing was changed.
-    Stop(Stop),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wait {
-    ForOwner,
-    ForBuffers,
-}
-
-impl Wait {
-    /// The answer when the wait has been too long.
-    pub fn error(self) -> &'static str {
-        match self {
-            Self::ForOwner => "CLUSTERDOWN no node serves this slot; the command was not run",
-            Self::ForBuffers => "OOM clients' buffers are full; the command was not run",
-        }
-    }
-}
-
-impl Error {
-    pub const SYNTAX: Self = Self::Reply(Cow::Borrowed("ERR syntax error"));
-
-    pub fn arity(command: &str) -> Self {
-        format!("ERR wrong number of arguments for '{command}' command").into()
-    }
-
-    pub fn subcommand(command: &str, given: &[u8]) -> Self {
-        format!("ERR unknown subcommand '{}'. Try {command} HELP.", quoted(given)).into()
-    }
-}
-
-pub fn reply_too_large(limits: &Limits) -> String {
-    format!("ERR the reply would pass the limit of {} bytes", limits.reply_bytes)
-}
-
-impl From<&'static str> for Error {
-    fn from(message: &'static str) -> Self {
-        Self::Reply(message.into())
-    }
-}
-
-impl From<String> for Error {
-    fn from(message: String) -> Self {
-        Self::Reply(message.into())
-    }
-}
-
-impl From<OutOfMemory> for Error {
-    fn from(_: OutOfMemory) -> Self {
-        "OOM command not allowed when used memory > 'maxmemory'.".into()
-    }
 }
 
 impl<'a> Call<'a> {
@@ -92,26 +32,69 @@ impl<'a> Call<'a> {
         self.keys[0]
     }
 
-    /// Evicts so that `bytes` can be written. It may unlock, so it comes before any use of a key.
     #[inline]
-    pub fn make_room_to_write(&mut self, bytes: usize) -> Result<(), Error> {
-        // What is stored goes to the backlog too.
-        Ok(self.store.make_room(self.room_bytes + 2 * bytes)?)
+    pub fn limits(&self) -> &'static Limits {
+        &self.worker.node.limits
+    }
+
+    /// For running other commands, with the output that they add to.
+    pub fn executor(&mut self) -> (Executor<'_>, &mut Vec<u8>) {
+        let Self { worker, routes, session, store, atomic, reply, .. } = self;
+        (Executor { worker, routes, session, store, atomic: atomic.as_deref_mut() }, reply.out)
+    }
+
+    /// Counts as a use, and as a hit or a miss.
+    #[inline(always)]
+    pub fn read(&mut self, key: Key, kind: Kind) -> Result<Option<Item<'_>>, Error> {
+        self.read_into_reply(key, kind).map(|(item, _)| item)
+    }
+
+    /// The same, for a caller that writes the reply while it has the item.
+    #[inline(always)]
+    pub fn read_into_reply(
+        &mut self,
+        key: Key,
+        kind: Kind,
+    ) -> Result<(Option<Item<'_>>, &mut Reply<'a>), Error> {
+        // The first run has counted the hit.
+        let item = if self.room_bytes == 0 { self.store.get(key) } else { self.store.peek(key) };
+        Ok((of_kind(item, kind)?, &mut self.reply))
+    }
+
+    #[inline]
+    pub fn peek(&mut self, key: Key, kind: Kind) -> Result<Option<Item<'_>>, Error> {
+        of_kind(self.store.peek(key), kind)
     }
 
     #[inline]
     pub fn put(&mut self, key: Key, value: &[u8], expiry: Option<Millis>) -> Result<(), Error> {
-        check_key(key)?;
-        Ok(self.store.put(key, Item { value, expiry })?)
+        self.put_item(key, Item::string(value, expiry))
     }
 
-    /// Visits the command's keys in order, with all of them locked throughout.
+    #[inline]
+    pub fn put_item(&mut self, key: Key, item: Item) -> Result<(), Error> {
+        check_key(key)?;
+        Ok(self.store.put(key, item)?)
+    }
+
+    /// Says whether the key existed, and tells those who listen for that.
+    #[inline]
+    pub fn delete(&mut self, key: Key) -> bool {
+        let existed = self.store.delete(key);
+        if existed && self.worker.node.hub.wants_events() {
+            for (channel, message) in crate::pubsub::events("del", key.name()) {
+                self.publish(crate::pubsub::Topic::Event, &channel, &message);
+            }
+        }
+        existed
+    }
+
+    /// Visits the command's keys in order.
     #[inline]
     pub fn for_each_key(
         &mut self,
         mut visit: impl FnMut(&mut Self, Key<'a>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.store.lock_together(self.keys.iter().copied());
         let mut lookahead = Lookahead::default();
         for keys in self.keys.chunks(Lookahead::KEYS) {
             keys.iter().for_each(|key| lookahead.push(self.store, key.place()));
@@ -124,48 +107,62 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Replies with the key's value, or null, and says whether it exists.
+    /// Replies with the key's string, or null, and says whether it exists.
     #[inline(always)]
     pub fn reply_with_value(&mut self, key: Key) -> Result<bool, Error> {
-        let len = self.reply_if_shorter(key, self.reply_room());
+        let len = self.reply_if_shorter(key, self.room())?;
         self.need_for_reply(len.unwrap_or(0))?;
         Ok(len.is_some())
     }
 
     /// Like `reply_with_value`, but skips a value above `room`. Gives its length.
     #[inline(always)]
-    pub fn reply_if_shorter(&mut self, key: Key, room: usize) -> Option<usize> {
-        // The first run has counted the hit.
-        let item = if self.room_bytes == 0 { self.store.get(key) } else { self.store.peek(key) };
+    pub fn reply_if_shorter(&mut self, key: Key, room: usize) -> Result<Option<usize>, Error> {
+        let (item, reply) = self.read_into_reply(key, Kind::String)?;
         let value = item.map(|item| item.value);
         if value.is_none_or(|value| value.len() <= room) {
-            self.reply.optional(value);
+            reply.optional(value);
         }
-        value.map(<[u8]>::len)
+        Ok(value.map(<[u8]>::len))
+    }
+
+    /// What the command may allocate, beyond what its own request takes to store.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.room_bytes.max(Access::UNRESERVED_BYTES)
     }
 
     #[inline]
-    pub fn reply_room(&self) -> usize {
-        self.room_bytes.max(Access::UNRESERVED_BYTES)
+    pub fn need_room(&self, bytes: usize) -> Result<(), Error> {
+        if bytes <= self.room() { Ok(()) } else { Err(Error::NeedRoom(bytes)) }
     }
 
     /// Fails unless there is room for a reply of this size.
     #[inline]
     pub fn need_for_reply(&self, bytes: usize) -> Result<(), Error> {
-        if bytes <= self.reply_room() { Ok(()) } else { Err(self.lack_of_room(bytes)) }
+        if bytes <= self.room() { Ok(()) } else { Err(self.lack_of_room(bytes)) }
     }
 
     #[cold]
     fn lack_of_room(&self, bytes: usize) -> Error {
-        let (limits, buffers) = (&self.node.limits, &self.node.buffers);
+        let (limits, buffers) = (self.limits(), &self.worker.node.buffers);
         let growth = (self.reply.out.len() + bytes).saturating_sub(self.reply.out.capacity());
         if bytes > limits.reply_bytes {
             reply_too_large(limits).into()
         } else if growth > 0 && buffers.used() + growth > buffers.limit() {
             Error::Stop(Stop::Wait(Wait::ForBuffers))
         } else {
-            Error::NeedRoom(bytes)
+            // With a margin, or a reply that differs from run to run could start over and over.
+            Error::NeedRoom((bytes + bytes / 16).min(limits.reply_bytes))
         }
+    }
+}
+
+#[inline(always)]
+fn of_kind(item: Option<Item>, kind: Kind) -> Result<Option<Item>, Error> {
+    match item {
+        Some(item) if item.kind() != kind => Err(Error::WRONG_TYPE),
+        _ => Ok(item),
     }
 }
 
@@ -175,20 +172,4 @@ pub fn check_key(key: Key) -> Result<(), Error> {
         return Ok(());
     }
     Err(format!("ERR a key may have {MAX_KEY_BYTES} bytes").into())
-}
-
-#[inline]
-pub fn integer(text: &[u8]) -> Result<i64, Error> {
-    parse_integer(text).ok_or_else(|| "ERR value is not an integer or out of range".into())
-}
-
-pub fn quoted(text: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(&text[..text.len().min(QUOTED_BYTES)])
-}
-
-/// A word in lower case, for `match`. One that is too long for any keyword comes back empty.
-#[inline]
-pub fn keyword(text: &[u8]) -> arrayvec::ArrayVec<u8, 24> {
-    let fits = text.len() <= 24;
-    text.iter().take_while(|_| fits).map(u8::to_ascii_lowercase).collect()
 }

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use ringcache_control::{BootId, Member, Shard, Slot, Topology};
 use ringcache_protocol::resp::Reply;
 
-use super::call::{keyword, quoted};
 use super::{Call, Error, Wait};
+use super::{keyword, quoted};
 use crate::execute::Stop;
 use crate::session::Port;
 
@@ -37,7 +37,8 @@ pub fn cluster(call: &mut Call) -> Result<(), Error> {
     if &*keyword(call.args.at(1)) == b"slots" {
         call.need_for_reply(topology.ring.virtual_nodes().len() * (20 + copies * MEMBER_BYTES))?;
     }
-    let map = Map { topology, myself: call.node.boot, local_ip: call.session.local_ip };
+    let local_ip = call.session.client.as_ref().ok_or("ERR there is no connection")?.local.ip();
+    let map = Map { topology, myself: call.worker.node.boot, local_ip };
     let reply = &mut call.reply;
     match (&*keyword(call.args.at(1)), call.args.len()) {
         (b"slots", 2) => map.slots(reply),

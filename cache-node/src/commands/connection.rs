@@ -1,18 +1,20 @@
 //! What clients say when they connect.
 
 use ringcache_protocol::resp::{Version, parse_integer};
+use ringcache_store::Space;
 use subtle::ConstantTimeEq;
 
-use super::call::{integer, keyword, quoted};
+use super::clients::{describe, id, parse_name, set_name};
 use super::info::{REDIS_VERSION, mode_and_role};
-use super::{Call, Error};
+use super::{Call, Error, integer, keyword, quoted};
 use crate::execute::Stop;
-use crate::limits::CLIENT_NAME_BYTES;
+use crate::node::Node;
 use crate::session::Port;
+use crate::transaction;
 
 pub fn hello(call: &mut Call) -> Result<(), Error> {
     let version = match call.args.get(1).map(parse_integer) {
-        None => call.session.version,
+        None => call.session.context.version,
         Some(Some(2)) => Version::Resp2,
         Some(Some(3)) => Version::Resp3,
         Some(Some(_)) => return Err("NOPROTO unsupported protocol version".into()),
@@ -26,7 +28,7 @@ pub fn hello(call: &mut Call) -> Result<(), Error> {
         let mut value = || options.next().ok_or_else(wrong);
         match &*keyword(option) {
             b"auth" => credentials = Some((value()?, value()?)),
-            b"setname" => name = Some(client_name(value()?)?),
+            b"setname" => name = Some(parse_name(value()?)?),
             _ => return Err(wrong()),
         }
     }
@@ -40,9 +42,11 @@ pub fn hello(call: &mut Call) -> Result<(), Error> {
         );
     }
     if let Some(name) = name {
-        call.session.name = name;
+        set_name(call.session, name);
     }
-    call.session.version = version;
+    call.session.context.version = version;
+    describe(call.session);
+    let id = id(call.session);
     let (mode, role) = mode_and_role(call);
     let reply = &mut call.reply;
     reply.version = version;
@@ -50,7 +54,7 @@ pub fn hello(call: &mut Call) -> Result<(), Error> {
     reply.field("server").bulk(b"redis");
     reply.field("version").bulk(REDIS_VERSION.as_bytes());
     reply.field("proto").integer(if version == Version::Resp3 { 3 } else { 2 });
-    reply.field("id").integer(call.session.id as i64);
+    reply.field("id").integer(id);
     reply.field("mode").bulk(mode.as_bytes());
     reply.field("role").bulk(if role == "master" { b"master" } else { b"replica" });
     reply.field("modules").array(0);
@@ -60,7 +64,7 @@ pub fn hello(call: &mut Call) -> Result<(), Error> {
 pub fn auth(call: &mut Call) -> Result<(), Error> {
     match call.args.len() {
         // Clients look for these words to tell this from a wrong password.
-        2 if call.node.settings.password.is_none() => {
+        2 if call.worker.node.settings.password.is_none() => {
             return Err(
                 "ERR AUTH <password> called without any password configured for the default user. \
                 Are you sure your configuration is correct?"
@@ -76,14 +80,16 @@ pub fn auth(call: &mut Call) -> Result<(), Error> {
 }
 
 fn authenticate(call: &mut Call, user: &[u8], password: &[u8]) -> Result<(), Error> {
-    let expected = call.node.settings.password.as_ref();
-    if user != b"default"
-        || expected.is_some_and(|expected| expected.as_bytes().ct_ne(password).into())
-    {
+    if user != b"default" || !is_password(call.worker.node, password) {
         return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
     }
     call.session.authenticated = true;
     Ok(())
+}
+
+/// A node without a password takes any.
+pub fn is_password(node: &Node, given: &[u8]) -> bool {
+    node.settings.password.as_ref().is_none_or(|password| password.as_bytes().ct_eq(given).into())
 }
 
 pub fn quit(call: &mut Call) -> Result<(), Error> {
@@ -97,15 +103,24 @@ pub fn refuse_http(_: &mut Call) -> Result<(), Error> {
 }
 
 pub fn reset(call: &mut Call) -> Result<(), Error> {
-    call.session.version = Version::Resp2;
-    call.session.name = None;
-    call.session.authenticated = call.node.settings.password.is_none();
+    call.session.context.version = Version::Resp2;
+    call.session.context.space = Space::FIRST;
+    call.session.subscriptions = None;
+    transaction::end(call.worker, call.session);
+    set_name(call.session, None);
+    describe(call.session);
+    call.session.authenticated = call.worker.node.settings.password.is_none();
     call.reply.status("RESET");
     Ok(())
 }
 
 pub fn ping(call: &mut Call) -> Result<(), Error> {
     match call.args.len() {
+        1 | 2 if call.session.is_only_listening() => {
+            call.reply.array(2);
+            call.reply.bulk(b"pong");
+            call.reply.bulk(call.args.get(1).unwrap_or_default());
+        }
         1 => call.reply.status("PONG"),
         2 => echo(call)?,
         _ => return Err(Error::arity("ping")),
@@ -119,46 +134,19 @@ pub fn echo(call: &mut Call) -> Result<(), Error> {
     Ok(())
 }
 
+pub fn database(number: &[u8]) -> Result<Space, Error> {
+    let number = i32::try_from(integer(number)?);
+    let number = number
+        .map_err(|_| "ERR value is out of range, value must between -2147483648 and 2147483647")?;
+    Space::database(number.into()).ok_or_else(|| "ERR DB index is out of range".into())
+}
+
 pub fn select(call: &mut Call) -> Result<(), Error> {
-    match (integer(call.args.at(1))?, call.session.port) {
-        (0, _) => call.reply.ok(),
-        (_, Port::Cluster) => return Err("ERR SELECT is not allowed in cluster mode".into()),
-        _ => return Err("ERR DB index is out of range".into()),
+    if call.session.port == Port::Cluster && integer(call.args.at(1))? != 0 {
+        return Err("ERR SELECT is not allowed in cluster mode".into());
     }
+    call.session.context.space = database(call.args.at(1))?;
+    describe(call.session);
+    call.reply.ok();
     Ok(())
-}
-
-pub fn client(call: &mut Call) -> Result<(), Error> {
-    match (&*keyword(call.args.at(1)), call.args.len()) {
-        (b"id", 2) => call.reply.integer(call.session.id as i64),
-        (b"getname", 2) => call.reply.optional(call.session.name.as_deref()),
-        (b"setname", 3) => {
-            call.session.name = client_name(call.args.at(2))?;
-            call.reply.ok();
-        }
-        (b"setinfo", 4) => match &*keyword(call.args.at(2)) {
-            b"lib-name" | b"lib-ver" => call.reply.ok(),
-            _ => {
-                return Err(format!("ERR Unrecognized option '{}'", quoted(call.args.at(2))).into());
-            }
-        },
-        (known @ (b"id" | b"getname" | b"setname" | b"setinfo"), _) => {
-            return Err(Error::arity(&format!("client|{}", quoted(known))));
-        }
-        _ => return Err(Error::subcommand("CLIENT", call.args.at(1))),
-    }
-    Ok(())
-}
-
-/// An empty name takes the name away.
-fn client_name(name: &[u8]) -> Result<Option<Box<[u8]>>, Error> {
-    if name.len() > CLIENT_NAME_BYTES {
-        return Err(format!("ERR a client's name may have {CLIENT_NAME_BYTES} bytes").into());
-    }
-    if !name.iter().all(u8::is_ascii_graphic) {
-        return Err(
-            "ERR Client names cannot contain spaces, newlines or special characters.".into()
-        );
-    }
-    Ok((!name.is_empty()).then(|| name.into()))
 }

@@ -1,19 +1,21 @@
 //! Values that are numbers.
 
 use ringcache_protocol::resp::parse_integer;
+use ringcache_store::Kind;
 
-use super::call::integer;
-use super::{Call, Error};
+use super::words::double;
+use super::{Call, Error, integer};
 
 /// Longer than any number that is written here, so a large value is not scanned for nothing.
 const MAX_FLOAT_BYTES: usize = 5 << 10;
 
+pub const OVERFLOW: &str = "ERR increment or decrement would overflow";
+
 pub fn add(call: &mut Call, amount: i64) -> Result<(), Error> {
-    call.make_room_to_write(0)?;
-    let old = call.store.peek(call.key());
+    let old = call.peek(call.key(), Kind::String)?;
     let (number, expiry) =
         (old.map_or(Ok(0), |old| integer(old.value))?, old.and_then(|old| old.expiry));
-    let sum = number.checked_add(amount).ok_or("ERR increment or decrement would overflow")?;
+    let sum = number.checked_add(amount).ok_or(OVERFLOW)?;
     call.put(call.key(), itoa::Buffer::new().format(sum).as_bytes(), expiry)?;
     call.reply.integer(sum);
     Ok(())
@@ -28,26 +30,25 @@ pub fn decrby(call: &mut Call) -> Result<(), Error> {
 }
 
 pub fn incrbyfloat(call: &mut Call) -> Result<(), Error> {
-    call.make_room_to_write(0)?;
-    let old = call.store.peek(call.key());
-    let (number, expiry) = old.map_or((&b"0"[..], None), |old| (old.value, old.expiry));
     let amount = call.args.at(2);
-    let sum = match (parse_integer(number), parse_integer(amount)) {
-        // A float would round those above 2^53.
-        (Some(a), Some(b)) => (i128::from(a) + i128::from(b)).to_string(),
-        _ => decimal_sum(float(number)?, float(amount)?)?,
-    };
+    let old = call.peek(call.key(), Kind::String)?;
+    let (number, expiry) = old.map_or((&b"0"[..], None), |old| (old.value, old.expiry));
+    let sum = float_sum(number, amount)?;
     call.put(call.key(), sum.as_bytes(), expiry)?;
     call.reply.bulk(sum.as_bytes());
     Ok(())
 }
 
-fn float(text: &[u8]) -> Result<f64, Error> {
-    let text = Some(text)
-        .filter(|text| text.len() <= MAX_FLOAT_BYTES)
-        .and_then(|text| str::from_utf8(text).ok());
-    let number = text.and_then(|text| text.parse().ok()).filter(|number: &f64| !number.is_nan());
-    number.ok_or_else(|| "ERR value is not a valid float".into())
+pub fn float_sum(a: &[u8], b: &[u8]) -> Result<String, Error> {
+    match (parse_integer(a), parse_integer(b)) {
+        // A float would round those above 2^53.
+        (Some(a), Some(b)) => Ok((i128::from(a) + i128::from(b)).to_string()),
+        _ => decimal_sum(float(a)?, float(b)?),
+    }
+}
+
+pub fn float(text: &[u8]) -> Result<f64, Error> {
+    double(if text.len() <= MAX_FLOAT_BYTES { text } else { b"" })
 }
 
 /// Redis hides binary rounding behind a wider type, so that 0.1 and 0.2 make 0.3. Here the sum is

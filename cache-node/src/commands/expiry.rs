@@ -2,8 +2,7 @@
 
 use ringcache_store::Millis;
 
-use super::call::{integer, keyword, quoted};
-use super::{Call, Error};
+use super::{Call, Error, integer, keyword, quoted};
 
 /// The ways in which commands write a moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +81,6 @@ pub fn expire(call: &mut Call, time: Time, name: &str) -> Result<(), Error> {
     }
     let new =
         time.expiry(integer(call.args.at(2))?, call.store.now()).ok_or_else(|| invalid(name))?;
-    call.make_room_to_write(0)?;
     let allowed = call.store.peek(call.key()).is_some_and(|item| match item.expiry {
         None => !xx && !gt,
         Some(old) => !nx && (!gt || new > old) && (!lt || new < old),
@@ -96,7 +94,7 @@ pub fn expire(call: &mut Call, time: Time, name: &str) -> Result<(), Error> {
 
 pub fn set_or_delete(call: &mut Call, expiry: Option<Millis>) -> Result<(), Error> {
     if expiry.is_some_and(|expiry| expiry <= call.store.now()) {
-        call.store.delete(call.key());
+        call.delete(call.key());
     } else {
         call.store.set_expiry(call.key(), expiry)?;
     }
@@ -104,7 +102,6 @@ pub fn set_or_delete(call: &mut Call, expiry: Option<Millis>) -> Result<(), Erro
 }
 
 pub fn persist(call: &mut Call) -> Result<(), Error> {
-    call.make_room_to_write(0)?;
     let expires = call.store.peek(call.key()).is_some_and(|item| item.expiry.is_some());
     if expires {
         set_or_delete(call, None)?;

@@ -1,9 +1,7 @@
 //! `INFO`, about the node that the client reached.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use ringcache_control::admin::Holding;
-use ringcache_store::Stats;
+use ringcache_store::Space;
 
 use super::cluster::node_id;
 use super::{COMMANDS, Call, Error, is_word};
@@ -11,6 +9,12 @@ use crate::session::Port;
 
 /// Clients choose their commands by this.
 pub const REDIS_VERSION: &str = "7.2.4";
+
+struct Stats {
+    store: ringcache_store::Stats,
+    /// All the keys of each, and those with an expiry.
+    databases: Vec<(u64, u64)>,
+}
 
 type Section = fn(&Call, &Stats) -> Vec<String>;
 
@@ -34,7 +38,8 @@ pub fn info(call: &mut Call) -> Result<(), Error> {
     let usual = call.args.len() == 1 || asks_for("default");
     let wanted =
         |title: &str| all || asks_for(&title.to_lowercase()) || (usual && title != "Commandstats");
-    let stats = call.store.stats();
+    let databases = Space::databases().map(|space| call.store.keys(space)).collect();
+    let stats = Stats { store: call.store.stats(), databases };
     let sections = SECTIONS.iter().filter(|(title, _)| wanted(title)).map(|(title, lines)| {
         lines(call, &stats).iter().fold(format!("# {title}\r\n"), |text, line| text + line + "\r\n")
     });
@@ -57,35 +62,35 @@ fn server(call: &Call, _: &Stats) -> Vec<String> {
         format!("redis_version:{REDIS_VERSION}"),
         format!("redis_mode:{}", mode_and_role(call).0),
         format!("ringcache_version:{}", env!("CARGO_PKG_VERSION")),
-        format!("ringcache_node:{}", call.node.settings.name.escape_debug()),
-        format!("ringcache_workers:{}", call.node.workers.len()),
+        format!("ringcache_node:{}", call.worker.node.settings.name.escape_debug()),
+        format!("ringcache_workers:{}", call.worker.node.workers.len()),
         format!("arch_bits:{}", usize::BITS),
         format!("process_id:{}", std::process::id()),
-        format!("run_id:{}", node_id(call.node.boot)),
-        format!("uptime_in_seconds:{}", call.node.started.elapsed().as_secs()),
+        format!("run_id:{}", node_id(call.worker.node.boot)),
+        format!("uptime_in_seconds:{}", call.worker.node.started.elapsed().as_secs()),
     ]
 }
 
 fn clients(call: &Call, _: &Stats) -> Vec<String> {
     vec![
-        format!("connected_clients:{}", call.node.connections.load(Relaxed)),
-        format!("maxclients:{}", call.node.limits.connections),
+        format!("connected_clients:{}", call.worker.node.clients.count()),
+        format!("maxclients:{}", call.worker.node.limits.connections),
     ]
 }
 
 fn memory(call: &Call, stats: &Stats) -> Vec<String> {
-    let budget = call.node.store.budget();
+    let budget = call.worker.node.store.budget();
     vec![
         format!("used_memory:{}", budget.used()),
-        format!("used_memory_dataset:{}", stats.item_bytes),
-        format!("used_memory_index:{}", stats.index_bytes),
+        format!("used_memory_dataset:{}", stats.store.item_bytes),
+        format!("used_memory_index:{}", stats.store.index_bytes),
         format!("maxmemory:{}", budget.limit()),
         "maxmemory_policy:allkeys-lru".into(),
     ]
 }
 
 fn stats(call: &Call, stats: &Stats) -> Vec<String> {
-    let node = call.node;
+    let node = call.worker.node;
     let commands: u64 =
         (0..COMMANDS.len()).map(|index| node.total(|worker| &worker.calls[index])).sum();
     vec![
@@ -95,16 +100,16 @@ fn stats(call: &Call, stats: &Stats) -> Vec<String> {
         format!("total_commands_forwarded:{}", node.total(|worker| &worker.forwarded)),
         format!("sync_full:{}", node.total(|worker| &worker.full_syncs)),
         format!("sync_partial_ok:{}", node.total(|worker| &worker.resumed_syncs)),
-        format!("expired_keys:{}", stats.expired),
-        format!("evicted_keys:{}", stats.evicted),
-        format!("keyspace_hits:{}", stats.hits),
-        format!("keyspace_misses:{}", stats.misses),
+        format!("expired_keys:{}", stats.store.expired),
+        format!("evicted_keys:{}", stats.store.evicted),
+        format!("keyspace_hits:{}", stats.store.hits),
+        format!("keyspace_misses:{}", stats.store.misses),
     ]
 }
 
 fn replication(call: &Call, _: &Stats) -> Vec<String> {
     let role = mode_and_role(call).1;
-    let (offset, connected) = match call.node.status().holding {
+    let (offset, connected) = match call.worker.node.status().holding {
         Holding::Original { offset } => (offset, true),
         Holding::Whole { offset, connected, .. } => (offset, connected),
         Holding::Nothing | Holding::Partial { .. } => (0, false),
@@ -116,16 +121,19 @@ fn replication(call: &Call, _: &Stats) -> Vec<String> {
         lines.push(format!("master_link_status:{}", if connected { "up" } else { "down" }));
     }
     // A client of the plain port would look for replicas that it cannot use.
-    let replicas =
-        if call.session.port == Port::Cluster { call.node.backlog.replica_lags().len() } else { 0 };
+    let replicas = if call.session.port == Port::Cluster {
+        call.worker.node.backlog.replica_lags().len()
+    } else {
+        0
+    };
     lines.extend([format!("connected_slaves:{replicas}"), format!("master_repl_offset:{offset}")]);
     lines
 }
 
 fn command_stats(call: &Call, _: &Stats) -> Vec<String> {
     let line = |(index, command): (usize, &super::Command)| {
-        let calls = call.node.total(|worker| &worker.calls[index]);
-        let failed = call.node.total(|worker| &worker.failed_calls[index]);
+        let calls = call.worker.node.total(|worker| &worker.calls[index]);
+        let failed = call.worker.node.total(|worker| &worker.failed_calls[index]);
         (calls > 0).then(|| format!("cmdstat_{}:calls={calls},failed_calls={failed}", command.name))
     };
     COMMANDS.iter().enumerate().filter_map(line).collect()
@@ -133,6 +141,7 @@ fn command_stats(call: &Call, _: &Stats) -> Vec<String> {
 
 fn keyspace(_: &Call, stats: &Stats) -> Vec<String> {
     // Parsers expect `avg_ttl`, and Redis too gives 0 until it has an estimate.
-    let line = format!("db0:keys={},expires={},avg_ttl=0", stats.keys, stats.expiring_keys);
-    if stats.keys > 0 { vec![line] } else { Vec::new() }
+    let used = stats.databases.iter().enumerate().filter(|(_, (keys, _))| *keys > 0);
+    used.map(|(db, (keys, expiring))| format!("db{db}:keys={keys},expires={expiring},avg_ttl=0"))
+        .collect()
 }

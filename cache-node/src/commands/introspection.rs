@@ -2,16 +2,19 @@
 
 use ringcache_protocol::resp::Reply;
 
-use super::call::{keyword, quoted};
-use super::{COMMANDS, Call, Command, Error, Kind, Merge, Scope, lookup};
+use super::command::Positions;
+use super::{COMMANDS, Call, Command, Error, Kind, Merge, Scope};
+use super::{keyword, quoted};
+use crate::protocol::Protocol;
 
 pub fn command(call: &mut Call) -> Result<(), Error> {
     let subcommand = call.args.get(1).unwrap_or(b"info");
     let reply = &mut call.reply;
     match (&*keyword(subcommand), call.args.len()) {
         (b"info", ..=2) => {
-            reply.array(listed().count());
-            listed().for_each(|command| describe(reply, command));
+            call.need_for_reply(listed().count() * DESCRIPTION_BYTES)?;
+            call.reply.array(listed().count());
+            listed().for_each(|command| describe(&mut call.reply, command));
         }
         (b"info", words) => {
             call.need_for_reply(words * DESCRIPTION_BYTES)?;
@@ -38,32 +41,39 @@ pub fn command(call: &mut Call) -> Result<(), Error> {
 }
 
 /// More than any one command's description takes.
-const DESCRIPTION_BYTES: usize = 512;
+const DESCRIPTION_BYTES: usize = 768;
 
 /// Without the words that only serve to turn a browser away.
-fn listed() -> impl Iterator<Item = &'static Command> {
-    COMMANDS.iter().filter(|command| !matches!(command.name, "post" | "host:"))
+pub fn listed() -> impl Iterator<Item = &'static Command> {
+    COMMANDS.iter().filter(|it| it.is_for_resp_clients() && !matches!(it.name, "post" | "host:"))
 }
 
-/// The first key, the last (counted from the end if negative) and the step.
-fn key_positions(command: &Command) -> Option<[i64; 3]> {
-    match command.scope {
-        Scope::Key => Some([1, 1, 1]),
-        Scope::Keys { step, .. } => Some([1, -1, step as i64]),
-        Scope::Node | Scope::Shards(_) | Scope::Cursor => None,
+fn lookup(name: &[u8]) -> Option<&'static Command> {
+    super::lookup(Protocol::Resp, name).filter(|command| command.is_for_resp_clients())
+}
+
+/// The first key, the last (counted from the end if negative) and the step, where those are fixed.
+fn fixed_positions(command: &Command) -> Option<[i64; 3]> {
+    match command.positions()? {
+        Positions::Range { first, last, step } => Some([first as i64, last as i64, step as i64]),
+        Positions::Counted { has_destination, .. } => has_destination.then_some([1, 1, 1]),
     }
 }
 
 fn get_keys(call: &mut Call) -> Result<(), Error> {
-    let command = lookup(call.args.at(2)).ok_or("ERR Invalid command specified")?;
-    let [_, last, step] = key_positions(command).ok_or("ERR The command has no key arguments")?;
-    if !command.takes(call.args.len() - 2) {
+    let args = call.args.tail(2);
+    let command = lookup(args.at(0)).ok_or("ERR Invalid command specified")?;
+    command.positions().ok_or("ERR The command has no key arguments")?;
+    if !command.takes(args.len()) {
         return Err("ERR Invalid number of arguments specified for command".into());
     }
-    call.need_for_reply(call.args.raw().len())?;
-    let keys = call.args.from(3).step_by(step as usize).take(last.try_into().unwrap_or(usize::MAX));
-    call.reply.array(keys.len());
-    keys.for_each(|key| call.reply.bulk(key));
+    call.need_for_reply(args.raw().len())?;
+    let positions = command.key_positions(&args);
+    if positions.clone().count() == 0 && !matches!(command.scope, Scope::Script) {
+        return Err("ERR Invalid arguments specified for command".into());
+    }
+    call.reply.array(positions.clone().count());
+    positions.for_each(|at| call.reply.bulk(args.at(at)));
     Ok(())
 }
 
@@ -77,8 +87,9 @@ fn describe(reply: &mut Reply, command: &Command) {
     reply.array(10);
     reply.bulk(command.name.as_bytes());
     reply.integer(command.arity.into());
-    words(reply, flag);
-    key_positions(command)
+    let is_movable = matches!(command.positions(), Some(Positions::Counted { .. }));
+    words(reply, &[flag, if is_movable { &["movablekeys"] } else { &[] }].concat());
+    fixed_positions(command)
         .unwrap_or_default()
         .into_iter()
         .for_each(|position| reply.integer(position));
@@ -93,36 +104,48 @@ fn describe(reply: &mut Reply, command: &Command) {
 /// How a cluster client should spread the command, and merge the replies.
 fn tips(command: &Command) -> Vec<&'static str> {
     let (request, merge) = match command.scope {
-        Scope::Node | Scope::Key => return Vec::new(),
         Scope::Cursor => return vec!["request_policy:special", "response_policy:special"],
         Scope::Keys { merge, .. } => ("request_policy:multi_shard", merge),
         Scope::Shards(merge) => ("request_policy:all_shards", merge),
+        _ => return Vec::new(),
     };
     match merge {
         Merge::First => vec![request, "response_policy:all_succeeded"],
         Merge::Sum => vec![request, "response_policy:agg_sum"],
         Merge::Concatenate => vec![request],
+        Merge::Any => vec![request, "response_policy:special"],
     }
 }
 
 fn key_specifications(reply: &mut Reply, command: &Command) {
-    let Some([first, last, step]) = key_positions(command) else { return reply.set(0) };
-    reply.set(1);
-    reply.map(3);
-    words(
-        reply.field("flags"),
-        if command.kind == Kind::Write { &["RW", "update"] } else { &["RO", "access"] },
-    );
-    reply.field("begin_search").map(2);
-    reply.field("type").bulk(b"index");
-    reply.field("spec").map(1);
-    reply.field("index").integer(first);
-    reply.field("find_keys").map(2);
-    reply.field("type").bulk(b"range");
-    reply.field("spec").map(3);
-    reply.field("lastkey").integer(if last < 0 { last } else { last - first });
-    reply.field("keystep").integer(step);
-    reply.field("limit").integer(0);
+    let mut specifications = Vec::new();
+    if let Some([first, last, step]) = fixed_positions(command) {
+        let last = if last < 0 { last } else { last - first };
+        specifications.push((first, "range", [("lastkey", last), ("keystep", step), ("limit", 0)]));
+    }
+    if let Some(Positions::Counted { at, .. }) = command.positions() {
+        specifications.push((
+            at as i64,
+            "keynum",
+            [("keynumidx", 0), ("firstkey", 1), ("keystep", 1)],
+        ));
+    }
+    reply.set(specifications.len());
+    for (first, kind, fields) in specifications {
+        reply.map(3);
+        words(
+            reply.field("flags"),
+            if command.kind == Kind::Write { &["RW", "update"] } else { &["RO", "access"] },
+        );
+        reply.field("begin_search").map(2);
+        reply.field("type").bulk(b"index");
+        reply.field("spec").map(1);
+        reply.field("index").integer(first);
+        reply.field("find_keys").map(2);
+        reply.field("type").bulk(kind.as_bytes());
+        reply.field("spec").map(fields.len());
+        fields.iter().for_each(|&(name, number)| reply.field(name).integer(number));
+    }
 }
 
 fn words(reply: &mut Reply, words: &[&str]) {

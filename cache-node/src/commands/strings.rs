@@ -1,10 +1,13 @@
-//! Reading and writing whole values.
+//! Strings.
 
-use ringcache_store::{Access, Millis};
+use std::ops::Range;
 
-use super::call::{check_key, keyword};
+use ringcache_store::{Kind, Millis};
+
+use super::call::check_key;
 use super::expiry::Time;
-use super::{Call, Error};
+use super::words::between;
+use super::{Call, Error, integer, keyword};
 
 /// What `$length\r\n…\r\n` adds to a value, at most.
 pub const BULK_OVERHEAD_BYTES: usize = 16;
@@ -67,7 +70,6 @@ impl Set {
     #[inline(always)]
     fn run(mut self, call: &mut Call, value: &[u8]) -> Result<bool, Error> {
         let key = call.key();
-        call.make_room_to_write(value.len())?;
         if self.replies_with_old {
             call.reply_with_value(key)?;
         }
@@ -79,7 +81,7 @@ impl Set {
             }
         }
         if self.expiry.is_some_and(|expiry| expiry <= call.store.now()) {
-            call.store.delete(key);
+            call.delete(key);
         } else {
             call.put(key, value, self.expiry)?;
         }
@@ -136,7 +138,6 @@ pub fn getex(call: &mut Call) -> Result<(), Error> {
         lifetime.update(&keyword(option), b"persist", &mut options)?;
     }
     let expiry = lifetime.expiry(call.store.now(), "getex")?;
-    call.make_room_to_write(0)?;
     if call.reply_with_value(key)? && !matches!(lifetime, Lifetime::Unsaid) {
         super::expiry::set_or_delete(call, expiry)?;
     }
@@ -145,7 +146,7 @@ pub fn getex(call: &mut Call) -> Result<(), Error> {
 
 pub fn getdel(call: &mut Call) -> Result<(), Error> {
     call.reply_with_value(call.key())?;
-    call.store.delete(call.key());
+    call.delete(call.key());
     Ok(())
 }
 
@@ -153,44 +154,96 @@ pub fn mget(call: &mut Call) -> Result<(), Error> {
     call.reply.array(call.keys.len());
     let mut bytes = 0;
     call.for_each_key(|call, key| {
-        let room = call.reply_room().saturating_sub(bytes);
-        bytes += call.reply_if_shorter(key, room).unwrap_or(0) + BULK_OVERHEAD_BYTES;
+        let len =
+            call.reply_if_shorter(key, call.room().saturating_sub(bytes)).unwrap_or_else(|_| {
+                call.reply.null();
+                None
+            });
+        bytes += len.unwrap_or(0) + BULK_OVERHEAD_BYTES;
         Ok(())
     })?;
     call.need_for_reply(bytes)
 }
 
 pub fn mset(call: &mut Call) -> Result<(), Error> {
-    call.keys.iter().try_for_each(|&key| check_key(key))?;
-    call.make_room_to_write(
-        call.args.raw().len() + call.keys.len() * Access::ITEM_OVERHEAD_BYTES / 2,
-    )?;
-    let mut values = call.args.from(2).step_by(2);
-    call.for_each_key(|call, key| call.put(key, values.next().ok_or(Error::SYNTAX)?, None))?;
+    put_pairs(call)?;
     call.reply.ok();
     Ok(())
 }
 
+pub fn msetnx(call: &mut Call) -> Result<(), Error> {
+    if call.args.len().is_multiple_of(2) {
+        return Err(Error::arity("msetnx"));
+    }
+    let are_new = call.keys.iter().all(|&key| call.store.peek(key).is_none());
+    if are_new {
+        put_pairs(call)?;
+    }
+    call.reply.integer(are_new.into());
+    Ok(())
+}
+
+fn put_pairs(call: &mut Call) -> Result<(), Error> {
+    call.keys.iter().try_for_each(|&key| check_key(key))?;
+    let mut values = call.args.from(2).step_by(2);
+    call.for_each_key(|call, key| call.put(key, values.next().ok_or(Error::SYNTAX)?, None))
+}
+
 pub fn append(call: &mut Call) -> Result<(), Error> {
-    let (key, suffix, limit) = (call.key(), call.args.at(2), call.node.limits.value_bytes());
-    call.make_room_to_write(suffix.len())?;
-    if call.store.peek(key).is_some_and(|old| old.value.len() + suffix.len() > limit) {
-        return Err(format!("ERR string exceeds maximum allowed size ({limit} bytes)").into());
-    }
-    let cost = call.store.append_cost(key, suffix.len());
-    if cost > call.reply_room() {
-        return Err(Error::NeedRoom(cost));
-    }
-    let len = match call.store.append(key, suffix)? {
-        Some(len) => len,
-        None => call.put(key, suffix, None).map(|()| suffix.len())?,
-    };
+    let len = call.peek(call.key(), Kind::String)?.map_or(0, |old| old.value.len());
+    let len = write_at(call, len, call.args.at(2))?;
     call.reply.integer(len as i64);
     Ok(())
 }
 
+pub fn setrange(call: &mut Call) -> Result<(), Error> {
+    let offset =
+        usize::try_from(integer(call.args.at(2))?).map_err(|_| "ERR offset is out of range")?;
+    let len = call.peek(call.key(), Kind::String)?.map_or(0, |old| old.value.len());
+    let len =
+        if call.args.at(3).is_empty() { len } else { write_at(call, offset, call.args.at(3))? };
+    call.reply.integer(len as i64);
+    Ok(())
+}
+
+/// Writes into the key's string, which it makes if need be, and gives the new length.
+pub fn write_at(call: &mut Call, offset: usize, bytes: &[u8]) -> Result<usize, Error> {
+    let (key, end, limit) =
+        (call.key(), offset.saturating_add(bytes.len()), call.limits().value_bytes());
+    if end > limit {
+        return Err(format!("ERR string exceeds maximum allowed size ({limit} bytes)").into());
+    }
+    let exists = call.peek(key, Kind::String)?.is_some();
+    let cost = if exists { call.store.patch_cost(key, end) } else { 2 * offset };
+    call.need_room(cost)?;
+    match (exists, offset) {
+        (true, _) => {}
+        (false, 0) => return call.put(key, bytes, None).map(|()| end),
+        (false, _) => call.put(key, &[], None)?,
+    }
+    Ok(call.store.patch(key, offset, bytes)?.unwrap_or(0))
+}
+
+pub fn getrange(call: &mut Call) -> Result<(), Error> {
+    let (start, end, room) = (integer(call.args.at(2))?, integer(call.args.at(3))?, call.room());
+    let (item, reply) = call.read_into_reply(call.key(), Kind::String)?;
+    let value = item.map_or(&[][..], |item| item.value);
+    let part =
+        &value[if end < start && start < 0 { 0..0 } else { within(start, end, value.len()) }];
+    let len = part.len();
+    if len <= room {
+        reply.bulk(part);
+    }
+    call.need_for_reply(len)
+}
+
+/// As for lists, but an end before the string's start counts as that start.
+pub fn within(start: i64, end: i64, len: usize) -> Range<usize> {
+    between(start, end.max(-(len as i64)), len)
+}
+
 pub fn strlen(call: &mut Call) -> Result<(), Error> {
-    let len = call.store.get(call.key()).map_or(0, |item| item.value.len());
+    let len = call.read(call.key(), Kind::String)?.map_or(0, |item| item.value.len());
     call.reply.integer(len as i64);
     Ok(())
 }

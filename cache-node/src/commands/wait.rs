@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ringcache_control::{BootId, Replica};
 
-use super::call::integer;
+use super::integer;
 use super::{Call, Error, Wait};
 use crate::batch::Args;
 use crate::execute::Stop;
@@ -27,6 +27,12 @@ impl Quorum {
 }
 
 pub fn wait(call: &mut Call) -> Result<(), Error> {
+    if call.atomic.is_some() || call.session.may_split {
+        // Nothing can wait within a transaction, and no replica has its writes yet.
+        Quorum::parse(call.args)?;
+        call.reply.integer(0);
+        return Ok(());
+    }
     if call.session.port == Port::Peer {
         return report(call);
     }
@@ -46,7 +52,7 @@ fn report(call: &mut Call) -> Result<(), Error> {
     };
     // Changes reach the stream when their partition is unlocked.
     call.store.unlock();
-    let backlog = &call.node.backlog;
+    let backlog = &call.worker.node.backlog;
     let offset = u64::try_from(offset).unwrap_or_else(|_| backlog.ask_for_acknowledgements());
     let guards = || shard.replicas.iter().filter(|replica| replica.in_sync());
     let is_guard = |boot: BootId| guards().any(|guard: &Replica| guard.member.boot == boot);

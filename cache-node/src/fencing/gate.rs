@@ -5,7 +5,6 @@
 
 use std::time::Duration;
 
-use ringcache_protocol::resp::Reply;
 use ringcache_store::Millis;
 
 use crate::batch::{Batch, Request};
@@ -26,7 +25,7 @@ const LAPSED: &str = "ERR the key's owner lost its lease; the command may or may
 /// As [`execute::run`]. Without a lease, the node acts as one that owns no slot.
 #[inline]
 pub fn run(
-    worker: &Worker,
+    worker: &'static Worker,
     session: &mut Session,
     batch: &mut Batch,
     input: &[u8],
@@ -34,30 +33,29 @@ pub fn run(
 ) -> Result<(), Stop> {
     let (routes, now) = (worker.routes(), now());
     let Role::Primary { shard, since } = routes.role() else {
-        return execute::run(worker, &routes, now, session, batch, input, out);
+        return execute::run(worker, &routes, now, session, batch, input, out).1;
     };
     if now >= worker.leased_until.get() {
         check(worker, now);
         if now >= worker.leased_until.get() {
-            return execute::run(worker, &routes.without_role(), now, session, batch, input, out);
+            return execute::run(worker, &routes.without_role(), now, session, batch, input, out).1;
         }
     }
 
-    let (first, start) = (batch.answered().len(), out.len());
-    let result = execute::run(worker, &routes, now, session, batch, input, out);
+    let (exposed, result) = execute::run(worker, &routes, now, session, batch, input, out);
     let is_confirmed = check(worker, now);
-    let ran = &batch.answered()[first..];
+    let ran = &batch.answered()[exposed.request..];
     if session.port != Port::Peer
         && !session.written.is_unconfirmed(shard, since)
         && ran.iter().any(is_write)
     {
         session.written.note(shard, since);
     }
-    if is_confirmed {
+    if is_confirmed || ran.is_empty() {
         return result;
     }
-    out.truncate(start);
-    retract(batch, first, Reply { out, version: session.version })
+    out.truncate(exposed.byte);
+    retract(session, batch, exposed.request, input, out)
 }
 
 /// Says whether the lease holds. `began` is a time before this call.
@@ -72,12 +70,21 @@ fn check(worker: &Worker, began: Millis) -> bool {
 /// The writes may have reached the next primary, so they fail. Reads after them are run again,
 /// but not those of a whole shard: one that is slow enough may be why the lease ran out.
 #[cold]
-fn retract(batch: &mut Batch, first: usize, mut reply: Reply) -> Result<(), Stop> {
+fn retract(
+    session: &Session,
+    batch: &mut Batch,
+    first: usize,
+    input: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), Stop> {
     let is_of_shard =
         |it: &Request| it.command.is_some_and(|it| matches!(it.scope, Scope::Shards(_)));
     let fails = |request: &Request| is_write(request) || is_of_shard(request);
-    let failed = batch.answered()[first..].iter().rposition(fails).map_or(0, |last| last + 1);
-    (0..failed).for_each(|_| reply.error(LAPSED));
+    let ran = &batch.answered()[first..];
+    let failed = ran.iter().rposition(fails).map_or(0, |last| last + 1);
+    for request in &ran[..failed] {
+        session.write_error(out, Some(&batch.args(request, input)), LAPSED);
+    }
     batch.rewind_to(first + failed);
     Err(Stop::OutputFull)
 }

@@ -1,5 +1,6 @@
 //! Makes one reply of those to a request's parts.
 
+use rand::seq::IteratorRandom;
 use ringcache_protocol::resp::{Reply, Value, Version};
 
 use crate::buffer::Buffer;
@@ -12,7 +13,9 @@ pub fn merge<'a>(
     version: Version,
     out: &mut Buffer,
 ) {
-    let (Scope::Keys { merge, .. } | Scope::Shards(merge)) = command.scope else {
+    let (2.., Scope::Keys { merge, .. } | Scope::Shards(merge)) =
+        (replies.clone().take(2).count(), command.scope)
+    else {
         return replies.for_each(|reply| out.extend(reply));
     };
     if let Some(error) = replies.clone().find(|reply| reply.starts_with(b"-")) {
@@ -21,11 +24,19 @@ pub fn merge<'a>(
     let heads = replies.clone().map(|mut reply| (Value::read(&mut reply), reply));
     let total = heads.clone().map(|(head, _)| match head {
         Some(Value::Integer(number)) => number,
-        Some(Value::Aggregate(len)) => len as i64,
+        Some(Value::Array(len)) => len as i64,
         _ => 0,
     });
     match merge {
-        Merge::First => replies.take(1).for_each(|reply| out.extend(reply)),
+        // In memcached's protocols, errors are told by being longer.
+        Merge::First => out.extend(replies.max_by_key(|reply| reply.len()).unwrap_or_default()),
+        Merge::Any => {
+            let found = replies.filter(|&(mut reply)| Value::read(&mut reply) != Some(Value::Null));
+            match found.choose(&mut rand::rng()) {
+                Some(reply) => out.extend(reply),
+                None => out.append(|out| Reply { out, version }.null()),
+            }
+        }
         Merge::Sum => out.append(|out| Reply { out, version }.integer(total.sum())),
         Merge::Concatenate => {
             out.append(|out| Reply { out, version }.array(total.sum::<i64>() as usize));

@@ -1,14 +1,16 @@
 //! Running a client's requests on the nodes that own their keys.
 //!
-//! A worker has one link to each primary, shared by all its connections. A frame out holds the
-//! client's protocol version, as one byte, the digest of the sender's ring, as four, and then requests. The frame back holds the replies to
-//! the first so many of them. The owner stops at a request that it does not serve, or once it has
+//! A worker has one link to each primary, shared by all its connections. A frame out holds a
+//! [`header`] and then requests, as RESP arrays whatever the client's protocol. The frame back holds
+//! the replies to the first so many of them, each after its length. The owner stops at a request that it does not serve, or once it has
 //! replied enough; the rest have not been run, and are sent again.
 
+mod header;
 mod link;
 mod merge;
 mod owner;
 mod part;
+mod requests;
 mod scan;
 mod scatter;
 mod wait;
@@ -16,8 +18,8 @@ mod wait;
 use bytes::Bytes;
 pub use link::Links;
 pub use owner::answer_link;
+pub use requests::run_all;
 use ringcache_control::ShardId;
-use ringcache_protocol::resp::Version;
 pub use scatter::Scatter;
 use tokio::sync::oneshot;
 pub use wait::await_replicas;
@@ -25,10 +27,14 @@ pub use wait::await_replicas;
 use crate::buffer::Buffer;
 use crate::limits::{Limits, REPLY_BATCH_BYTES};
 use crate::routes::Routes;
+use crate::session::{Context, unframe};
 use crate::worker::Worker;
 
+pub const FATE_UNKNOWN: &str =
+    "ERR lost the link to the key's owner; the command may or may not have run";
+
 /// What became of a frame of requests.
-enum Outcome {
+pub enum Outcome {
     /// The replies, end to end. There may be none.
     Answered(Bytes),
     /// The link broke, and any of them may have been run.
@@ -37,26 +43,31 @@ enum Outcome {
 
 impl Outcome {
     const NOT_RUN: Self = Self::Answered(Bytes::new());
+
+    /// Of a frame with one request.
+    pub fn reply(&self) -> Option<Bytes> {
+        let Self::Answered(replies) = self else { return None };
+        unframe(replies).next().map(|reply| replies.slice_ref(reply))
+    }
 }
 
 /// A frame that is on its way.
-enum Delivery {
+pub enum Delivery {
     Done(Outcome),
     Sent(oneshot::Receiver<Outcome>),
 }
 
 impl Delivery {
     /// Sends the requests that `write` adds to the shard's primary, which may be this node.
-    fn start(
+    pub fn start(
         worker: &'static Worker,
         routes: &Routes,
         shard: ShardId,
-        version: Version,
+        context: Context,
         write: impl FnOnce(&mut Buffer),
     ) -> Self {
         let write_frame = |out: &mut Buffer| {
-            let [a, b, c, d] = routes.ring_digest().to_le_bytes();
-            out.extend(&[if version == Version::Resp3 { 3 } else { 2 }, a, b, c, d]);
+            out.extend(&header::encode(context, routes.ring_digest()));
             write(out);
         };
         match routes.primary(shard) {
@@ -75,7 +86,7 @@ impl Delivery {
         }
     }
 
-    async fn outcome(self) -> Outcome {
+    pub async fn outcome(self) -> Outcome {
         match self {
             Self::Done(outcome) => outcome,
             Self::Sent(outcome) => outcome.await.unwrap_or(Outcome::Lost),

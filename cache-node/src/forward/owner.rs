@@ -3,15 +3,15 @@
 use std::future::poll_fn;
 use std::io;
 
-use ringcache_protocol::resp::{Parser, Reply, Version};
+use ringcache_protocol::resp::Limits;
 
-use super::max_frame_bytes;
+use super::{header, max_frame_bytes};
 use crate::batch::{Batch, Rest};
 use crate::buffer::Buffer;
 use crate::fencing::gate;
 use crate::limits::{BATCH_REQUESTS, REPLY_BATCH_BYTES};
 use crate::peer::{Stream, frame};
-use crate::session::Session;
+use crate::protocol::Protocol;
 use crate::worker::Worker;
 
 pub async fn answer_link(worker: &'static Worker, mut stream: impl Stream) -> io::Result<()> {
@@ -38,24 +38,19 @@ pub async fn answer_link(worker: &'static Worker, mut stream: impl Stream) -> io
 }
 
 /// Never waits, since the frames behind this one belong to other clients.
-pub fn answer(worker: &Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Buffer) {
-    let Some((&mut [version, digest @ ..], requests)) = frame.split_first_chunk_mut::<5>() else {
-        return;
-    };
-    let version = if version == 3 { Version::Resp3 } else { Version::Resp2 };
-    let rest = batch.parse(
-        worker,
-        &mut Parser::default(),
-        requests,
-        &worker.node.limits.request,
-        BATCH_REQUESTS,
-    );
+pub fn answer(worker: &'static Worker, frame: &mut [u8], batch: &mut Batch, out: &mut Buffer) {
+    let Some((header, requests)) = frame.split_first_chunk_mut() else { return };
+    let Some(mut session) = header::decode(*header) else { return };
+    // The forwarder has checked each value, and a transaction travels as one argument.
+    let limits = worker.node.limits.request;
+    let limits = Limits { argument_bytes: limits.request_bytes, ..limits };
+    let mut parser = Protocol::Resp.parser();
+    let rest = batch.parse(worker, &session, &mut parser, requests, &limits, BATCH_REQUESTS);
     out.append(|out| {
-        let mut session = Session::peer(version, u32::from_le_bytes(digest));
         let result = gate::run(worker, &mut session, batch, requests, out);
         // While `memory` is being changed, the forwarder's limits may be higher than these.
         if let (Ok(()), Rest::Broken(error)) = (result, rest) {
-            Reply { out, version }.error(&format!("ERR Protocol error: {error}"));
+            session.write_error(out, None, &format!("ERR Protocol error: {error}"));
         }
     });
     batch.finish();

@@ -26,6 +26,8 @@ enum Destination {
     /// Whoever owns it when the part is sent.
     Slot(u16),
     Shard(ShardId),
+    /// This node runs it as a transaction, after all before it and before any after it.
+    Coordinator,
 }
 
 impl Part {
@@ -34,7 +36,13 @@ impl Part {
         match self.to {
             Destination::Slot(slot) => routes.owner(slot),
             Destination::Shard(shard) => Some(shard),
+            Destination::Coordinator => None,
         }
+    }
+
+    #[inline]
+    pub fn is_coordinated(&self) -> bool {
+        matches!(self.to, Destination::Coordinator)
     }
 }
 
@@ -43,6 +51,7 @@ impl Part {
 pub struct Splitter<'a> {
     pub routes: &'a Routes,
     pub port: Port,
+    pub may_split: bool,
     pub slot_of: fn(&[u8]) -> u16,
 }
 
@@ -57,22 +66,27 @@ impl Splitter<'_> {
         args: &Args,
         index: u16,
     ) {
-        let (Self { routes, port, slot_of }, start) = (self, parts.len());
+        let Self { routes, port, may_split, slot_of } = self;
         let part = |to, key_at| Part { to, request: index, key_at, reply: None };
         let for_shard = |shard| part(Destination::Shard(shard), None);
         match (command.scope, port) {
             (Scope::Key, Port::Plain) => {
                 parts.extend(request.place.map(|it| part(Destination::Slot(it.slot()), None)));
             }
-            (Scope::Keys { step, .. }, Port::Plain) => {
+            (Scope::Keys { .. } | Scope::Together(_), Port::Plain) => {
                 let for_key = |at| part(Destination::Slot(slot_of(args.at(at))), Some(at as u32));
-                parts.extend((1..args.len()).step_by(step).map(for_key));
-                let owner = parts[start].shard(routes);
-                // Sent whole, it stays atomic.
-                if parts[start..].iter().all(|part| part.shard(routes) == owner) {
-                    parts.truncate(start + 1);
-                    parts[start].key_at = None;
+                let mut by_key = command.key_positions(args).map(for_key);
+                let Some(first) = by_key.clone().next() else { return };
+                if by_key.clone().all(|part| part.shard(routes) == first.shard(routes)) {
+                    parts.push(Part { key_at: None, ..first });
+                } else if may_split && matches!(command.scope, Scope::Keys { .. }) {
+                    parts.extend(&mut by_key);
+                } else {
+                    parts.push(part(Destination::Coordinator, None));
                 }
+            }
+            (Scope::Script | Scope::Watch | Scope::Transaction, _) => {
+                parts.push(part(Destination::Coordinator, None));
             }
             (Scope::Shards(_), Port::Plain) => {
                 let shards = routes.topology().into_iter().flat_map(Topology::shards_by_id);
@@ -93,6 +107,7 @@ pub fn write_part(out: &mut Buffer, command: &Command, args: &Args, part: &Part)
     };
     match (part.key_at.map(|at| at as usize), command.scope) {
         (Some(at), Scope::Keys { step, .. }) => write(out, at..at + step),
+        // Whatever else it is, a request that begins so has no command, and is not forwarded.
         _ if args.raw().starts_with(b"*") => out.extend(args.raw()),
         _ => write(out, 1..args.len()),
     }

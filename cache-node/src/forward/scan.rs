@@ -7,7 +7,7 @@ use ringcache_control::ShardId;
 use ringcache_protocol::resp::{Reply, Value, parse_integer, write_request};
 use ringcache_store::Cursor;
 
-use super::{Delivery, Outcome};
+use super::Delivery;
 use crate::batch::Args;
 use crate::buffer::Buffer;
 use crate::commands::{Scan, Wait};
@@ -38,7 +38,7 @@ pub async fn across_shards(
             return match reply {
                 Some(error) => out.extend(&error),
                 None => out.append(|out| {
-                    Reply { out, version: session.version }.error(Wait::ForOwner.error())
+                    Reply { out, version: session.context.version }.error(Wait::ForOwner.error())
                 }),
             };
         };
@@ -48,12 +48,17 @@ pub async fn across_shards(
         cursor = skip_others(&routes, only, next);
         let ended_with_range =
             next.is_some_and(|next| routes.owner(next.slot()) != routes.owner(at.slot()));
-        if !ended_with_range || found >= scan.count || keys.len() >= REPLY_BATCH_BYTES {
+        if !ended_with_range || found >= scan.filter.count || keys.len() >= REPLY_BATCH_BYTES {
             break;
         }
     }
     out.append(|out| {
-        Scan::write_reply(&mut Reply { out, version: session.version }, cursor, found, &keys)
+        Scan::write_reply(
+            &mut Reply { out, version: session.context.version },
+            cursor,
+            found,
+            &keys,
+        )
     });
 }
 
@@ -76,9 +81,13 @@ async fn ask_owner(
         let shard = routes.owner(at.slot())?;
         let write =
             |out: &mut Buffer| out.append(|out| write_request(out, (0..args.len()).map(word)));
-        match Delivery::start(worker, &routes, shard, session.version, write).outcome().await {
-            Outcome::Answered(reply) if !reply.is_empty() => return Some(reply),
-            _ => worker.pause(began.elapsed()).await,
+        match Delivery::start(worker, &routes, shard, session.context, write)
+            .outcome()
+            .await
+            .reply()
+        {
+            Some(reply) => return Some(reply),
+            None => worker.pause(began.elapsed()).await,
         }
     }
     None
@@ -87,8 +96,7 @@ async fn ask_owner(
 /// The next cursor, the number of keys and their bulk strings; or `None` for an error.
 fn read_page(mut reply: &[u8]) -> Option<(Option<Cursor>, usize, &[u8])> {
     let mut next = || Value::read(&mut reply);
-    let (Value::Aggregate(2), Value::Bulk(cursor), Value::Aggregate(count)) =
-        (next()?, next()?, next()?)
+    let (Value::Array(2), Value::Bulk(cursor), Value::Array(count)) = (next()?, next()?, next()?)
     else {
         return None;
     };

@@ -5,25 +5,25 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ringcache_control::ShardId;
-use ringcache_protocol::resp::{Reply, Value, Version};
+use ringcache_protocol::resp::Version;
 use ringcache_store::Charge;
 
 use super::merge::merge;
 use super::part::{Part, Splitter, write_part};
-use super::{Delivery, Outcome, scan};
-use crate::batch::Batch;
+use super::{Delivery, FATE_UNKNOWN, Outcome, scan};
+use crate::batch::{Args, Batch};
 use crate::buffer::Buffer;
 use crate::commands::{self, Command, Kind, Scope, Wait, reply_too_large};
 use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES};
 use crate::node::Node;
+use crate::protocol::Protocol;
 use crate::routes::Routes;
-use crate::session::Session;
+use crate::session::{Session, unframe};
+use crate::transaction;
 use crate::worker::Worker;
 
 /// Past this much in replies that wait for an earlier one, only that one is asked for.
 const HELD_BYTES: usize = 4 * REPLY_BATCH_BYTES;
-const FATE_UNKNOWN: &str =
-    "ERR lost the link to the key's owner; the command may or may not have run";
 
 pub struct Scatter {
     /// The batch's requests that are under way, from the first that was.
@@ -38,6 +38,14 @@ pub struct Scatter {
     stuck_since: Option<Instant>,
     held_bytes: usize,
     charge: Charge,
+}
+
+/// The client's side of a round trip.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    protocol: Protocol,
+    batch: &'a Batch,
+    input: &'a [u8],
 }
 
 struct Gather {
@@ -87,6 +95,7 @@ impl Scatter {
         let splitter = Splitter {
             routes: &routes,
             port: session.port,
+            may_split: session.may_split,
             slot_of: worker.node.settings.slot_of(),
         };
         if std::mem::replace(&mut self.ring_digest, routes.ring_digest()) != self.ring_digest
@@ -95,32 +104,51 @@ impl Scatter {
             self.replan(splitter, batch, input);
         }
         if !self.is_active() {
-            self.plan(splitter, batch, input);
+            self.plan(splitter, session, batch, input);
             worker.stats.forwarded.add(self.requests.len() as u64);
         }
-        if self.is_active() {
-            self.round_trip(worker, &routes, session, batch, input).await;
-            self.answer_complete(worker.node, session.version, batch, out);
-        } else {
+        if !self.is_active() {
             // The routes have changed since the request was sent here.
-            worker.pause(Duration::ZERO).await;
+            return worker.pause(Duration::ZERO).await;
         }
+        let source = Source { protocol: session.context.protocol, batch, input };
+        let open = &self.parts[self.first_open];
+        if open.is_coordinated() {
+            let (command, args) =
+                (self.requests[self.answered].command, self.args_of(source, open));
+            Box::pin(transaction::coordinate(worker, session, command, &args, out)).await;
+            self.parts[self.first_open].reply = Some(Bytes::new());
+        } else {
+            self.round_trip(worker, &routes, session, source).await;
+            self.refuse_if_too_large(worker.node, source);
+        }
+        self.answer_complete(session.context.version, batch, out);
+    }
+
+    fn args_of<'a>(&self, source: Source<'a>, part: &Part) -> Args<'a> {
+        let request = &source.batch.unanswered()[usize::from(part.request) - self.answered];
+        source.batch.args(request, source.input)
     }
 
     /// Takes requests up to the first that runs on this node whatever its keys. One for every shard
     /// goes alone, so that it can be run again.
-    fn plan(&mut self, splitter: Splitter, batch: &Batch, input: &[u8]) {
+    fn plan(&mut self, splitter: Splitter, session: &Session, batch: &Batch, input: &[u8]) {
         for (index, request) in batch.unanswered().iter().enumerate() {
             let args = batch.args(request, input);
-            let Ok(command) = commands::check(request.command, &args, true) else { break };
+            let Ok(command) = commands::check(request.command, &args, session) else { break };
             let (start, is_alone) = (self.parts.len(), matches!(command.scope, Scope::Shards(_)));
             if index == 0 || !is_alone {
                 splitter.split(&mut self.parts, command, request, &args, index as u16);
             }
+            // It runs here if it can, and may change what the requests after it mean.
+            let is_coordinated = self.parts.get(start).is_some_and(Part::is_coordinated);
+            if is_coordinated && index > 0 {
+                self.parts.truncate(start);
+            }
             if self.parts.len() > start {
                 self.requests.push(Gather { command, parts: start..self.parts.len() });
             }
-            if self.parts.len() == start || is_alone {
+            if self.parts.len() == start || is_alone || is_coordinated {
                 break;
             }
         }
@@ -163,15 +191,11 @@ impl Scatter {
         worker: &'static Worker,
         routes: &Routes,
         session: &mut Session,
-        batch: &Batch,
-        input: &[u8],
+        source: Source<'_>,
     ) {
-        let args_of = |part: &Part| {
-            batch.args(&batch.unanswered()[usize::from(part.request) - self.answered], input)
-        };
         let mut deliveries = Vec::new();
         for (shard, mut group) in self.open_parts_by_shard(routes) {
-            let delivery = Delivery::start(worker, routes, shard, session.version, |out| {
+            let delivery = Delivery::start(worker, routes, shard, session.context, |out| {
                 let full_at = out.len() + REPLY_BATCH_BYTES;
                 let fitting = group.iter().take_while(|&&index| {
                     let (part, fits) = (&self.parts[index], out.len() < full_at);
@@ -179,7 +203,7 @@ impl Scatter {
                         write_part(
                             out,
                             self.requests[usize::from(part.request)].command,
-                            &args_of(part),
+                            &self.args_of(source, part),
                             part,
                         );
                     }
@@ -194,7 +218,7 @@ impl Scatter {
         for (shard, group, delivery) in deliveries {
             match delivery.outcome().await {
                 Outcome::Answered(replies) if replies.is_empty() && is_overdue => {
-                    self.fail(group, Wait::ForOwner.error());
+                    self.fail(source, group, Wait::ForOwner.error());
                 }
                 Outcome::Answered(replies) => {
                     self.record(&group, &replies);
@@ -203,11 +227,12 @@ impl Scatter {
                         session.written.note(shard, since);
                     }
                 }
-                Outcome::Lost if is_overdue => self.fail(group, FATE_UNKNOWN),
+                Outcome::Lost if is_overdue => self.fail(source, group, FATE_UNKNOWN),
                 Outcome::Lost => {
                     // A read that is sent again must not see a write that came after it.
                     let last_write = group.iter().rposition(|&index| self.is_write(index));
                     self.fail(
+                        source,
                         group[..last_write.map_or(0, |at| at + 1)].iter().copied(),
                         FATE_UNKNOWN,
                     );
@@ -233,7 +258,8 @@ impl Scatter {
         };
         let mut groups =
             vec![Vec::new(); routes.topology().map_or(0, |topology| topology.shards.len())];
-        for index in (self.first_open..end).filter(|&index| self.parts[index].reply.is_none()) {
+        let open = (self.first_open..end).filter(|&index| self.parts[index].reply.is_none());
+        for index in open.take_while(|&index| !self.parts[index].is_coordinated()) {
             let group = self.parts[index].shard(routes).map(|shard| &mut groups[shard.index()]);
             if let Some(group) = group.filter(|group| group.len() < BATCH_REQUESTS) {
                 group.push(index);
@@ -247,50 +273,33 @@ impl Scatter {
     }
 
     fn record(&mut self, group: &[usize], replies: &Bytes) {
-        let mut rest = &replies[..];
-        for (&index, reply) in
-            group.iter().zip(std::iter::from_fn(|| Value::split_reply(&mut rest)))
-        {
+        for (&index, reply) in group.iter().zip(unframe(replies)) {
             self.held_bytes += reply.len();
             self.parts[index].reply = Some(replies.slice_ref(reply));
         }
     }
 
     /// Answers those of the parts that have no reply with an error.
-    fn fail(&mut self, parts: impl IntoIterator<Item = usize>, message: &str) {
-        let mut error = Vec::new();
-        Reply { out: &mut error, version: Version::Resp2 }.error(message);
-        let error = Bytes::from(error);
+    fn fail(&mut self, source: Source, parts: impl IntoIterator<Item = usize>, message: &str) {
         for index in parts {
             if self.parts[index].reply.is_none() {
+                let (mut error, args) = (Vec::new(), self.args_of(source, &self.parts[index]));
+                source.protocol.write_error(&mut error, Some(&args), message);
                 self.held_bytes += error.len();
-                self.parts[index].reply = Some(error.clone());
+                self.parts[index].reply = Some(error.into());
             }
         }
     }
 
-    fn answer_complete(
-        &mut self,
-        node: &Node,
-        version: Version,
-        batch: &mut Batch,
-        out: &mut Buffer,
-    ) {
-        if self.held_bytes > node.limits.reply_bytes + HELD_BYTES {
-            self.refuse_if_too_large(node);
-        }
+    fn answer_complete(&mut self, version: Version, batch: &mut Batch, out: &mut Buffer) {
         self.first_open +=
             self.parts[self.first_open..].iter().take_while(|part| part.reply.is_some()).count();
         while let Some(request) =
             self.requests.get(self.answered).filter(|it| it.parts.end <= self.first_open)
         {
             let parts = &mut self.parts[request.parts.clone()];
-            merge(
-                request.command,
-                parts.iter().flat_map(|part| part.reply.as_deref()),
-                version,
-                out,
-            );
+            let replies = parts.iter().flat_map(|part| part.reply.as_deref());
+            merge(request.command, replies, version, out);
             self.held_bytes -= parts
                 .iter_mut()
                 .flat_map(|part| part.reply.take())
@@ -306,14 +315,17 @@ impl Scatter {
     }
 
     /// Each part of the first request is within the limit, but together they may not be.
-    fn refuse_if_too_large(&mut self, node: &Node) {
+    fn refuse_if_too_large(&mut self, node: &Node, source: Source) {
+        if self.held_bytes <= node.limits.reply_bytes + HELD_BYTES {
+            return;
+        }
         let parts = self.requests[self.answered].parts.clone();
         let bytes: usize =
             self.parts[parts.clone()].iter().flat_map(|part| &part.reply).map(Bytes::len).sum();
         if bytes > node.limits.reply_bytes {
             self.parts[parts.clone()].iter_mut().for_each(|part| part.reply = None);
             self.held_bytes -= bytes;
-            self.fail(parts, &reply_too_large(&node.limits));
+            self.fail(source, parts, &reply_too_large(&node.limits));
         }
     }
 }

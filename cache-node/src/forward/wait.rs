@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ringcache_control::ShardId;
-use ringcache_protocol::resp::{Value, Version, write_request};
+use ringcache_protocol::resp::{Value, write_request};
 use tokio::time::{sleep, timeout};
 
-use super::{Delivery, Outcome};
+use super::Delivery;
 use crate::buffer::Buffer;
 use crate::commands::Quorum;
 use crate::limits::RETRY;
-use crate::session::{Port, Session};
+use crate::session::{Context, Port, Session};
 use crate::worker::Worker;
 use crate::written::{ShardWrites, Written};
 
@@ -51,7 +51,7 @@ async fn poll_owners(worker: &'static Worker, written: &mut Written, wanted: u16
             (ask(worker, writes, offsets.get(&writes.shard).copied().unwrap_or(-1)), writes)
         });
         for (delivery, writes) in asked.collect::<Vec<_>>() {
-            if let Outcome::Answered(reply) = delivery.outcome().await
+            if let Some(reply) = delivery.outcome().await.reply()
                 && let Some((offset, confirmed)) = read_report(&reply)
             {
                 offsets.insert(writes.shard, offset);
@@ -70,13 +70,13 @@ fn ask(worker: &'static Worker, writes: &ShardWrites, offset: i64) -> Delivery {
     let words = ["WAIT".to_owned(), writes.since.to_string(), offset.to_string()];
     let write =
         |out: &mut Buffer| out.append(|out| write_request(out, words.iter().map(String::as_bytes)));
-    Delivery::start(worker, &worker.routes(), writes.shard, Version::Resp2, write)
+    Delivery::start(worker, &worker.routes(), writes.shard, Context::default(), write)
 }
 
 fn read_report(mut reply: &[u8]) -> Option<(i64, u16)> {
     let mut next = || Value::read(&mut reply);
     match (next()?, next()?, next()?) {
-        (Value::Aggregate(2), Value::Integer(offset), Value::Integer(confirmed)) => {
+        (Value::Array(2), Value::Integer(offset), Value::Integer(confirmed)) => {
             Some((offset, confirmed.try_into().ok()?))
         }
         _ => None,

@@ -1,7 +1,5 @@
 //! The node's figures for Prometheus. Workers count in their own memory; this adds up at a scrape.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 use ringcache_store::Stats;
 
@@ -64,7 +62,7 @@ fn clients(page: &Page, node: &Node) -> Result<()> {
         "Commands routed to their owners.",
         node.total(|it| &it.forwarded),
     )?;
-    page.gauge("connections", "Clients connected.", node.connections.load(Relaxed) as u64)?;
+    page.gauge("connections", "Clients connected.", node.clients.count() as u64)?;
     let outcomes = [
         ("accepted", node.total(|it| &it.accepted_connections)),
         ("rejected", node.total(|it| &it.rejected_connections)),

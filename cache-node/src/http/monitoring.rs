@@ -6,7 +6,7 @@ use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
 use ringcache_control::http::{Response, respond, serve_connection, text};
 
-use super::metrics;
+use super::{browser, metrics};
 use crate::listen;
 use crate::node::Node;
 use crate::role::finish_batches;
@@ -18,6 +18,9 @@ pub async fn serve(node: &'static Node, stream: TcpStream) {
 }
 
 async fn handle(node: &'static Node, request: Request<Incoming>) -> Response {
+    if let Some(refusal) = browser::refusal(&node.settings, request.headers()) {
+        return refusal;
+    }
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
     }

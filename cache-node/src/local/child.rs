@@ -43,7 +43,7 @@ pub struct Running {
 }
 
 pub enum Change {
-    Started(Running),
+    Started(Box<Running>),
     Ended(ExitStatus),
     Failed(anyhow::Error),
     Retired,
@@ -97,7 +97,7 @@ impl Keeper {
             .await
             .with_context(|| format!("it was not listening after {START_TIMEOUT:?}"))??;
         self.place.keep_client_ports(&addresses);
-        self.report(Change::Started(Running { pid, addresses })).await;
+        self.report(Change::Started(Box::new(Running { pid, addresses }))).await;
         tokio::select! {
             status = child.wait() => return Ok(status?),
             Ok(_) = self.retired.wait_for(|retired| *retired) => {}
@@ -119,6 +119,8 @@ async fn read_addresses(lines: &mut Output) -> anyhow::Result<Listeners<SocketAd
         redis: read_address(lines, "redis").await?,
         cluster: read_address(lines, "cluster").await?,
         metrics: read_address(lines, "metrics").await?,
+        memcached: read_address(lines, "memcached").await?,
+        http: read_address(lines, "http").await?,
         admin: read_address(lines, "admin").await?,
         peer: read_address(lines, "peer").await?,
     })

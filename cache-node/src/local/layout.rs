@@ -30,18 +30,22 @@ pub struct Listeners<T> {
     pub redis: T,
     pub cluster: T,
     pub metrics: T,
+    pub memcached: T,
+    pub http: T,
     pub admin: T,
     pub peer: T,
 }
 
 impl<T> Listeners<T> {
     /// By the names in a node's flags and in what it prints.
-    pub fn named(self) -> [(&'static str, T); 5] {
-        let Self { redis, cluster, metrics, admin, peer } = self;
+    pub fn named(self) -> [(&'static str, T); 7] {
+        let Self { redis, cluster, metrics, memcached, http, admin, peer } = self;
         [
             ("redis", redis),
             ("cluster", cluster),
             ("metrics", metrics),
+            ("memcached", memcached),
+            ("http", http),
             ("admin", admin),
             ("peer", peer),
         ]
@@ -76,6 +80,8 @@ impl Place {
         self.ports.redis = bound.redis.port();
         self.ports.cluster = bound.cluster.port();
         self.ports.metrics = bound.metrics.port();
+        self.ports.memcached = bound.memcached.port();
+        self.ports.http = bound.http.port();
     }
 }
 
@@ -99,6 +105,8 @@ fn numbered_ports(index: u16, offset: u16) -> Option<Listeners<u16>> {
         redis: (ports::REDIS + 2 * index).checked_add(offset)?,
         cluster: (ports::CLUSTER + 2 * index).checked_add(offset)?,
         metrics: (ports::METRICS + index).checked_add(offset)?,
+        memcached: (ports::MEMCACHED + index).checked_add(offset)?,
+        http: (ports::HTTP + index).checked_add(offset)?,
         admin: internal(ports::ADMIN)?,
         peer: internal(ports::PEER)?,
     })
@@ -132,7 +140,10 @@ mod tests {
     #[test]
     fn the_first_node_has_the_documented_ports_plus_the_offset() {
         let first = places(&Spec::new(3, 1), Some(10)).unwrap()[0].ports;
-        assert_eq!(first.named().map(|(_, port)| port), [6389, 6390, 9100, 7396, 7397]);
+        assert_eq!(
+            first.named().map(|(_, port)| port),
+            [6389, 6390, 9100, 11221, 8090, 7396, 7397]
+        );
     }
 
     #[test]

@@ -15,7 +15,19 @@ pub fn say(text: impl Display) {
 
 /// A heading, then a row for each node. No cell has a space in it, so that scripts can split rows.
 pub fn table(nodes: &[NodeView], running: impl Iterator<Item = Running>) -> String {
-    let heading = ["NAME", "SHARD", "ROLE", "PID", "REDIS", "CLUSTER", "METRICS", "ADMIN", "PEER"];
+    let heading = [
+        "NAME",
+        "SHARD",
+        "ROLE",
+        "PID",
+        "REDIS",
+        "CLUSTER",
+        "METRICS",
+        "MEMCACHED",
+        "HTTP",
+        "ADMIN",
+        "PEER",
+    ];
     let mut rows = vec![heading.map(String::from).to_vec()];
     for (node, process) in nodes.iter().zip(running) {
         let role = if node.role == Some(Role::Primary) { "primary" } else { "replica" };
@@ -40,12 +52,14 @@ pub fn how_to_connect(first: &Running, launcher: &Launcher) -> String {
         (addresses.redis.ip(), addresses.redis.port(), addresses.cluster.port());
     let password = if launcher.password.is_some() { " --askpass" } else { "" };
     let mut text = format!(
-        "The cluster is ready. Connect with any Redis client:\n\n  \
+        "The cluster is ready. Connect with any Redis or memcached client:\n\n  \
          redis-cli -h {host} -p {redis}{password}      # as one server\n  \
          redis-cli -h {host} -p {cluster}{password} -c   # as Redis Cluster\n  \
+         memcstat --servers {}\n  \
+         curl http://{}/v1/keys/greeting\n  \
          curl http://{}/metrics\n  \
          cache-node scale --port {redis} --shards 4\n\n",
-        addresses.metrics
+        addresses.memcached, addresses.http, addresses.metrics
     );
     if launcher.options.bind.is_unspecified() {
         text += &format!(

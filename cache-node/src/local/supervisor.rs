@@ -157,7 +157,7 @@ impl Supervisor {
         let Some(node) = self.nodes.get_mut(&key) else { return };
         let name = &node.place.name;
         match change {
-            Change::Started(process) => node.process = Some(process),
+            Change::Started(process) => node.process = Some(*process),
             Change::Ended(status) => say(format!("{name} ended ({status}); restarting it")),
             Change::Failed(error) => say(format!("cannot restart {name} yet: {error:#}")),
             Change::Retired => drop(self.nodes.remove(&key)),

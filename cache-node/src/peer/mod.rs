@@ -1,7 +1,8 @@
 //! Connections between nodes, over mutual TLS.
 //!
 //! One side says [`Hello`] and the other answers with a [`Welcome`], each as a frame of JSON. The
-//! link then carries forwarded requests ([`crate::forward`]) or a stream ([`crate::replication`]).
+//! link then carries forwarded requests ([`crate::forward`]), a stream ([`crate::replication`]) or
+//! messages ([`crate::pubsub`]).
 
 pub mod frame;
 
@@ -19,7 +20,7 @@ use crate::limits::HANDSHAKE;
 use crate::node::Node;
 use crate::replication::{Position, StreamId, feed};
 use crate::worker::Worker;
-use crate::{forward, listen};
+use crate::{forward, listen, pubsub};
 
 /// Those that this release speaks. A release keeps the newest of the one before it, since the two
 /// run side by side during a rollout.
@@ -44,6 +45,8 @@ struct Hello {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Purpose {
     Forward,
+    /// To be sent what is published there.
+    Subscribe,
     /// With the position of the caller's copy, if it has a whole one.
     Replicate {
         position: Option<Position>,
@@ -110,6 +113,10 @@ async fn try_serve(worker: &'static Worker, stream: TcpStream) -> io::Result<()>
         Purpose::Forward => {
             frame::send_json(&mut stream, &Welcome::Proceed).await?;
             forward::answer_link(worker, stream).await
+        }
+        Purpose::Subscribe => {
+            frame::send_json(&mut stream, &Welcome::Proceed).await?;
+            pubsub::serve_link(node, stream, hello.from).await
         }
         Purpose::Replicate { position } => feed(worker, stream, hello.from, position, None).await,
         Purpose::Import { id } => feed(worker, stream, hello.from, None, Some(id)).await,

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use ringcache_control::{BootId, Epoch, SlotSet};
-use ringcache_store::{Access, Cursor, Effect};
+use ringcache_store::{Access, Cursor, Name, Recipe};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::yield_now;
 use tokio::time::{sleep_until, timeout};
@@ -91,24 +91,37 @@ impl<W: AsyncWrite + Unpin> Sender<'_, W> {
         let (mut found, mut cursor) = (Buffer::new(node), Some(Cursor::START));
         let mut paced_until = Instant::now();
         while let Some(at) = cursor.and_then(|at| first_within(slots, at)) {
-            let offset;
-            (cursor, offset) = found.append(|out| {
+            let (mut offset, mut large) = (0, Vec::new());
+            cursor = found.append(|out| {
                 let mut access = node.store.access(now());
-                let next = access.scan(at, |key, item| {
-                    Effect::Put { key, item }.encode(out);
+                let next = access.scan(at, |name, item| {
+                    match item.rope {
+                        // A snapshot, which is sent once the lock is free.
+                        Some(_) => large.push((name.space, name.bytes.to_vec(), item.owned())),
+                        None => Recipe::encode(name, item, out),
+                    }
                     out.len() < Access::UNRESERVED_BYTES
                 });
                 // Read while these keys are still locked: they belong exactly here in the stream.
-                (next, self.reader.end())
+                offset = self.reader.end();
+                next
             });
             self.send_stream(offset).await?;
             for piece in found.pending().chunks(REPLY_BATCH_BYTES) {
                 self.output.extend(piece);
                 self.flush_if_full().await?;
             }
-            let bytes = found.len();
+            let mut bytes = found.len();
             found.consume(bytes);
             found.relax();
+            for (space, key, owned) in &large {
+                let mut recipe = Recipe::new(Name { space: *space, bytes: key }, owned.item());
+                while let Some(effect) = recipe.next_effect() {
+                    self.output.append(|out| effect.encode(out));
+                    self.flush_if_full().await?;
+                }
+                bytes += owned.item().bytes();
+            }
             if is_move {
                 self.pace(bytes, &mut paced_until).await?;
             }

@@ -1,6 +1,7 @@
 //! A primary gets the keys of slots that are moving to it. See [`ringcache_control::Move`].
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ringcache_control::Member;
@@ -42,14 +43,19 @@ pub async fn import(node: &'static Node, intake: Intake, source: Option<Member>)
 async fn copy(node: &'static Node, intake: &Intake, source: &Member) -> io::Result<()> {
     let (link, _) = peer::connect(node, source, Purpose::Import { id: intake.id }).await?;
     let _importing = Importing(node);
+    let flushes = node.flushes.load(Relaxed);
     let mut incoming = Incoming::new(node, link, Some(&intake.slots), None);
     loop {
-        match incoming.advance().await? {
+        let mark = incoming.advance().await?;
+        if node.flushes.load(Relaxed) != flushes {
+            return Err(io::Error::other("this node was flushed"));
+        }
+        match mark {
             Some(Mark::Synced) => {
                 let offset = node.backlog.offset().unwrap_or_default();
                 node.copy.set_import(Some(Import { id: intake.id, source: source.boot, offset }));
             }
-            Some(Mark::Cleared) => empty_slots(node, &intake.slots).await,
+            Some(Mark::Flushed) => return Err(io::Error::other("the source was flushed")),
             Some(Mark::End) => return Ok(()),
             // Otherwise a fast copy would leave them so far behind that they are dropped.
             None if incoming.offset.is_none() => await_replicas(node).await,

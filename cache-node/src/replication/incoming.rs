@@ -5,9 +5,10 @@ use std::io;
 
 use arrayvec::ArrayVec;
 use ringcache_control::{Epoch, SlotSet};
-use ringcache_store::{Access, Effect, Key, Lookahead};
-use tokio::io::AsyncWriteExt;
+use ringcache_store::{Access, Effect, Key, Lookahead, Replay};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
+use tracing::warn;
 
 use super::{END, HEARTBEAT, IMPORTED, NO_OFFSET, SILENCE, SYNCED};
 use crate::buffer::Buffer;
@@ -22,6 +23,7 @@ pub struct Incoming<'a, S> {
     node: &'static Node,
     stream: S,
     input: Buffer,
+    replay: Replay,
     /// Changes to other slots are passed over.
     only: Option<&'a SlotSet>,
     /// `None` during a full sync.
@@ -36,8 +38,8 @@ pub struct Incoming<'a, S> {
 pub enum Mark {
     Synced,
     Imported(Epoch),
-    /// The source dropped all its keys. Only where the stream is read for some slots.
-    Cleared,
+    /// The source has been flushed. Only where the stream is read for some slots.
+    Flushed,
     End,
 }
 
@@ -53,6 +55,7 @@ impl<'a, S: Stream> Incoming<'a, S> {
             node,
             stream,
             input,
+            replay: Replay::default(),
             only,
             offset,
             owes_answer: false,
@@ -71,9 +74,8 @@ impl<'a, S: Stream> Incoming<'a, S> {
         if self.needs_input {
             self.input.relax();
             if self.input.len() > self.node.limits.replica_lag_bytes {
-                return Err(io::Error::other(
-                    "a value of the primary's is too large for this node",
-                ));
+                self.pass_over().await?;
+                return Ok(None);
             }
             timeout(SILENCE, poll_fn(|cx| self.input.poll_fill(cx, &mut self.stream))).await??;
         }
@@ -98,7 +100,7 @@ impl<'a, S: Stream> Incoming<'a, S> {
                 _ => {
                     // A stream that cannot be read cannot be resumed either.
                     let offset = self.offset.take();
-                    let mark = apply_effects(self.node, &mut access, self.only, &mut rest)?;
+                    let mark = apply_effects(&mut self.replay, &mut access, self.only, &mut rest)?;
                     self.offset = offset.map(|offset| offset + (before - rest.len()) as u64);
                     if mark.is_some() || rest.len() == before {
                         break mark;
@@ -117,6 +119,25 @@ impl<'a, S: Stream> Incoming<'a, S> {
         Ok(mark)
     }
 
+    /// Evicts a key that its source, which has more memory, could hold and this node cannot.
+    async fn pass_over(&mut self) -> io::Result<()> {
+        let (name, len) =
+            Effect::measure(self.input.pending()).ok_or(io::ErrorKind::InvalidData)?;
+        warn!(bytes = len, "evicting a value that is too large for this node");
+        let mut rest = (&mut self.stream).take((len - self.input.len()) as u64);
+        timeout(SILENCE, tokio::io::copy(&mut rest, &mut tokio::io::sink())).await??;
+        if rest.limit() > 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let key = self.node.store.named(name);
+        if self.only.is_none_or(|slots| slots.contains(key.slot())) {
+            self.replay.evict(&mut self.node.store.access(copy_time()), key);
+        }
+        self.input.consume(self.input.len());
+        self.offset = self.offset.map(|offset| offset + len as u64);
+        Ok(())
+    }
+
     pub async fn answer(&mut self) -> io::Result<()> {
         if std::mem::take(&mut self.owes_answer) {
             self.stream.write_u64_le(self.offset.unwrap_or(NO_OFFSET)).await?;
@@ -127,7 +148,7 @@ impl<'a, S: Stream> Incoming<'a, S> {
 }
 
 fn apply_effects(
-    node: &Node,
+    replay: &mut Replay,
     access: &mut Access,
     only: Option<&SlotSet>,
     input: &mut &[u8],
@@ -136,9 +157,9 @@ fn apply_effects(
     let (mut lookahead, mut mark) = (Lookahead::default(), None);
     while !window.is_full() && !matches!(input.first(), Some(HEARTBEAT..=END)) {
         let Some(effect) = Effect::decode(input).map_err(io::Error::other)? else { break };
-        let key = node.store.key(effect.key());
-        if only.is_some() && effect == Effect::Clear {
-            mark = Some(Mark::Cleared);
+        let key = access.store().named(effect.name());
+        if only.is_some() && matches!(effect, Effect::Flush { .. }) {
+            mark = Some(Mark::Flushed);
             break;
         }
         if only.is_none_or(|slots| slots.contains(key.slot())) {
@@ -149,7 +170,7 @@ fn apply_effects(
     lookahead.start(access);
     for &(key, effect) in &window {
         lookahead.step();
-        access.apply(key, effect);
+        replay.apply(access, key, effect);
     }
     Ok(mark)
 }

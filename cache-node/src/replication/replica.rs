@@ -55,7 +55,7 @@ async fn follow_link(node: &'static Node, source: &Member) -> io::Result<()> {
                 node.review_duty();
                 return incoming.answer().await;
             }
-            Some(Mark::Cleared) | None => {}
+            Some(Mark::Flushed) | None => {}
         }
     }
 }

@@ -5,7 +5,16 @@ use parking_lot::MutexGuard;
 use crate::index::Table;
 use crate::item::MAX_HEADER_BYTES;
 use crate::partition::Partition;
-use crate::{Charge, Cursor, Effect, Item, Key, MAX_KEY_BYTES, Millis, OutOfMemory, Stats, Store};
+use crate::reclaim::{Chore, Effort};
+use crate::{
+    Charge, Cursor, Editor, Effect, Item, Key, Label, MAX_KEY_BYTES, Millis, Name, OutOfMemory,
+    Space, Stats, Store,
+};
+
+/// Where few items have expired, sweeping wins little, and a write must not wait for all of it.
+const SWEEPS_PER_WRITE: usize = 2;
+/// With this, tokens stay below 2^53 for decades, where a JavaScript number is exact.
+const TOKENS_PER_MILLISECOND: u64 = 2048;
 
 type Guard<'s> = (usize, MutexGuard<'s, Partition>);
 
@@ -19,17 +28,21 @@ pub struct Access<'s> {
     /// Those that were locked together with it.
     others: Vec<Guard<'s>>,
     reserved: Option<Charge>,
+    /// Every partition stays locked, whatever is done.
+    is_exclusive: bool,
 }
 
 impl<'s> Access<'s> {
     /// What an item takes beyond its key and value, at most: a header and its share of a table.
     pub const ITEM_OVERHEAD_BYTES: usize = MAX_HEADER_BYTES + size_of::<Table>() / 8;
+    /// The same for a short string with an expiry.
+    pub const USUAL_OVERHEAD_BYTES: usize = 8 + size_of::<Table>() / 12;
     /// This much may be allocated without a reservation: the budget keeps a margin for it.
     pub const UNRESERVED_BYTES: usize = 32 << 10;
 
     #[inline]
     pub(crate) fn new(store: &'s Store, now: Millis) -> Self {
-        Self { store, now, current: None, others: Vec::new(), reserved: None }
+        Self { store, now, current: None, others: Vec::new(), reserved: None, is_exclusive: false }
     }
 
     #[inline]
@@ -49,11 +62,47 @@ impl<'s> Access<'s> {
             }
             self.reserved = Some(budget.charge(bytes));
         }
-        if budget.is_exceeded() {
-            self.unlock();
-            self.store.fit_budget(self.now)?;
+        if budget.is_exceeded() || self.store.parent.is_some() { self.evict() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn evict(&mut self) -> Result<(), OutOfMemory> {
+        self.unlock();
+        let effort = if self.store.parent.is_some() { Effort::BACKGROUND } else { Effort::WRITE };
+        let mut sweeps = 0;
+        while self.store.budget().is_exceeded() {
+            let chore = self.run_best_chore(effort, sweeps < SWEEPS_PER_WRITE);
+            sweeps += usize::from(matches!(chore.ok_or(OutOfMemory)?, Chore::Sweep { .. }));
         }
-        Ok(())
+        self.store.parent.map_or(Ok(()), |parent| parent.fit_budget(self.now))
+    }
+
+    pub(crate) fn run_best_chore(&mut self, effort: Effort, may_sweep: bool) -> Option<Chore> {
+        let now = self.now;
+        let best_of = |partition: &Partition| partition.best_chore(effort, may_sweep, now);
+        loop {
+            let (_, chosen) = (0..self.store.partition_count() as u16)
+                .filter_map(|partition| Some((best_of(self.partition(partition))?, partition)))
+                .min()?;
+            // Another worker may have done the chore meanwhile.
+            let partition = self.partition(chosen);
+            if let Some(chore) = best_of(partition) {
+                partition.run(chore, now);
+                return Some(chore);
+            }
+        }
+    }
+
+    /// While it is on, no other worker uses the store. Says whether it was on.
+    pub fn set_exclusive(&mut self, is_exclusive: bool) -> bool {
+        if is_exclusive {
+            self.lock_all();
+        }
+        std::mem::replace(&mut self.is_exclusive, is_exclusive)
+    }
+
+    pub fn store(&self) -> &'s Store {
+        self.store
     }
 
     pub fn lock_together<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
@@ -81,22 +130,53 @@ impl<'s> Access<'s> {
         self.partition(key.slot()).put(key, item, now)
     }
 
-    /// The room that appending so many bytes takes.
-    pub fn append_cost(&mut self, key: Key, added: usize) -> usize {
+    /// The room that it takes to make a string reach to `end`.
+    pub fn patch_cost(&mut self, key: Key, end: usize) -> usize {
         let now = self.now;
-        self.partition(key.slot()).append_cost(key, added, now)
+        self.partition(key.slot()).patch_cost(key, end, now)
     }
 
-    /// The new length, if the key exists.
-    pub fn append(&mut self, key: Key, suffix: &[u8]) -> Result<Option<usize>, OutOfMemory> {
+    /// Writes into a string, with zeros for any gap. Gives the new length, if the key has a string.
+    pub fn patch(
+        &mut self,
+        key: Key,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<Option<usize>, OutOfMemory> {
         let now = self.now;
-        self.partition(key.slot()).append(key, suffix, now)
+        self.partition(key.slot()).patch(key, offset, bytes, now)
+    }
+
+    /// Says whether the key exists. Its kind must stay as it is.
+    pub fn relabel(
+        &mut self,
+        key: Key,
+        expiry: Option<Millis>,
+        label: Label,
+    ) -> Result<bool, OutOfMemory> {
+        let now = self.now;
+        self.partition(key.slot()).relabel(key, expiry, label, now)
     }
 
     /// Says whether the key exists.
     pub fn set_expiry(&mut self, key: Key, expiry: Option<Millis>) -> Result<bool, OutOfMemory> {
+        let Some(Item { label, .. }) = self.peek(key) else { return Ok(false) };
+        self.relabel(key, expiry, label)
+    }
+
+    /// Higher than any that the key has had here. It follows the clock, so that holds for the
+    /// key's earlier owners too.
+    pub fn new_token(&mut self, key: Key) -> u64 {
+        let least = self.now << TOKENS_PER_MILLISECOND.ilog2();
+        let last = &mut self.partition(key.slot()).last_token;
+        *last = least.max(last.saturating_add(1));
+        *last
+    }
+
+    /// If the key has a rope. Counts as a use.
+    pub fn edit<'a>(&'a mut self, key: Key<'a>) -> Option<Editor<'a>> {
         let now = self.now;
-        self.partition(key.slot()).set_expiry(key, expiry, now)
+        self.partition(key.slot()).edit(key, now)
     }
 
     /// Says whether the key existed.
@@ -110,53 +190,61 @@ impl<'s> Access<'s> {
         self.partition(slot).delete_some(slot)
     }
 
-    /// With those that have expired and are not yet reclaimed.
-    pub fn keys_outside(&mut self, slots: impl Iterator<Item = u16>) -> u64 {
-        self.lock_all();
-        let mut keys = self.stats().keys;
-        for slot in slots {
-            keys -=
-                self.partition(slot).index.tables_of(slot).map(Table::len).sum::<usize>() as u64;
-        }
-        keys
+    /// Watches a key for so long, and gives the time from which it is watched.
+    pub fn watch(&mut self, key: Key, lifetime: Millis) -> u64 {
+        let (exists, until) = (self.peek(key).is_some(), self.now + lifetime);
+        self.partition(key.slot()).watches.begin(key.place, exists, until)
     }
 
+    pub fn is_unchanged(&mut self, key: Key, since: u64) -> bool {
+        let exists = self.peek(key).is_some();
+        self.partition(key.slot()).watches.is_unchanged(key.place, exists, since)
+    }
+
+    pub fn unwatch(&mut self, key: Key) {
+        self.partition(key.slot()).watches.end(key.place);
+    }
+
+    /// The lock on a key, if it has one. That is rare, and then this costs no lookup.
+    #[inline(always)]
+    pub fn lock_on(&mut self, key: Key) -> Option<&[u8]> {
+        if self.partition(key.slot()).census.keys_in_slot(Space::LOCKS, key.slot()) == 0 {
+            return None;
+        }
+        self.peek(key.within(Space::LOCKS)).map(|lock| lock.value)
+    }
+
+    /// Counts include keys that have expired and are not yet reclaimed.
+    pub fn keys_in_slot(&mut self, space: Space, slot: u16) -> u64 {
+        self.partition(slot).census.keys_in_slot(space, slot).into()
+    }
+
+    /// All of them, and those with an expiry.
+    pub fn keys(&mut self, space: Space) -> (u64, u64) {
+        (0..self.store.partition_count() as u16).fold((0, 0), |(all, expiring), partition| {
+            let census = &self.partition(partition).census;
+            (all + census.keys(space), expiring + census.expiring(space))
+        })
+    }
+
+    /// Empties every space.
     pub fn clear(&mut self) {
+        self.flush_bits(u64::MAX);
+    }
+
+    pub fn flush(&mut self, spaces: impl IntoIterator<Item = Space>) {
+        self.flush_bits(spaces.into_iter().fold(0, |bits, space| bits | 1 << space.0));
+    }
+
+    pub(crate) fn flush_bits(&mut self, spaces: u64) {
         self.lock_all();
         for (_, partition) in self.current.iter_mut().chain(&mut self.others) {
             partition.journal.flush();
-            partition.clear();
+            partition.flush(spaces);
         }
         let journal = &mut self.partition(0).journal;
-        journal.record(Effect::Clear);
+        journal.record(Effect::Flush { spaces });
         journal.flush();
-    }
-
-    /// Repeats another store's change, where `key` is the effect's. A change to a key that is not
-    /// here is ignored, and a key that cannot take its change is dropped.
-    #[inline]
-    pub fn apply(&mut self, key: Key, effect: Effect) {
-        let result = match effect {
-            Effect::Put { item, .. } => {
-                self.make_room(item.value.len()).and_then(|()| self.put(key, item))
-            }
-            Effect::Append { suffix, .. } => {
-                let cost = self.append_cost(key, suffix.len());
-                self.make_room(cost).and_then(|()| self.append(key, suffix)).map(drop)
-            }
-            Effect::SetExpiry { expiry, .. } => {
-                self.make_room(0).and_then(|()| self.set_expiry(key, expiry)).map(drop)
-            }
-            Effect::Delete { .. } => {
-                self.delete(key);
-                return;
-            }
-            Effect::Clear => return self.clear(),
-        };
-        if result.is_err() {
-            self.delete(key);
-            self.partition(key.slot()).counts.evicted += 1;
-        }
     }
 
     /// Visits a few keys of the cursor's slot, fewer if `visit` returns false, and gives the cursor
@@ -164,7 +252,7 @@ impl<'s> Access<'s> {
     pub fn scan(
         &mut self,
         cursor: Cursor,
-        visit: impl FnMut(&[u8], Item) -> bool,
+        visit: impl FnMut(Name, Item) -> bool,
     ) -> Option<Cursor> {
         let now = self.now;
         let partition = self.partition(cursor.slot());
@@ -183,6 +271,9 @@ impl<'s> Access<'s> {
     /// Publishes the effects so far, and lets other workers in.
     #[inline]
     pub fn unlock(&mut self) {
+        if self.is_exclusive {
+            return;
+        }
         if let Some((_, mut partition)) = self.current.take() {
             partition.journal.flush();
         }
@@ -216,14 +307,14 @@ impl<'s> Access<'s> {
         }
     }
 
-    fn lock_all(&mut self) {
+    pub fn lock_all(&mut self) {
         self.lock(u32::MAX >> (32 - self.store.partition_count()));
     }
 
     /// Takes a bit for each partition. Always from nothing and in ascending order, so that workers
     /// cannot deadlock.
     fn lock(&mut self, mut wanted: u32) {
-        if matches!(self.current, Some((held, _)) if wanted == 1 << held) {
+        if self.is_exclusive || matches!(self.current, Some((held, _)) if wanted == 1 << held) {
             return;
         }
         self.unlock();
@@ -238,6 +329,7 @@ impl<'s> Access<'s> {
 impl Drop for Access<'_> {
     #[inline]
     fn drop(&mut self) {
+        self.is_exclusive = false;
         self.unlock();
     }
 }

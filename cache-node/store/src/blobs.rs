@@ -1,19 +1,30 @@
-//! Values that have a mapping to themselves.
+//! Values that lie outside the log: long strings, each with a mapping to itself, and ropes.
 
 use std::sync::Arc;
 
 use crate::memory::Block;
-use crate::{Budget, OutOfMemory};
+use crate::{Budget, OutOfMemory, Rope};
 
 /// What a stub holds in place of a value.
 pub type BlobId = [u8; 4];
 
-pub struct Blob {
+pub enum Blob {
+    Bytes(Bytes),
+    Rope(Rope),
+}
+
+pub struct Bytes {
     block: Block,
     len: usize,
 }
 
-impl Blob {
+/// Memory that is no longer used. Freeing it all at once would stall.
+pub enum Trash {
+    Block(#[expect(dead_code, reason = "it is only dropped")] Block),
+    Rope(Rope),
+}
+
+impl Bytes {
     pub fn with_capacity(budget: &Arc<Budget>, capacity: usize) -> Result<Self, OutOfMemory> {
         Ok(Self { block: Block::new(budget, capacity)?, len: 0 })
     }
@@ -30,10 +41,20 @@ impl Blob {
         self.len = 0;
     }
 
-    /// The bytes must fit the capacity.
-    pub fn extend(&mut self, bytes: &[u8]) {
-        self.block[self.len..][..bytes.len()].copy_from_slice(bytes);
-        self.len += bytes.len();
+    /// The bytes must fit the capacity. A gap before them reads as zeros.
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
+        self.block[self.len.min(offset)..offset].fill(0);
+        self.block[offset..][..bytes.len()].copy_from_slice(bytes);
+        self.len = self.len.max(offset + bytes.len());
+    }
+}
+
+impl Blob {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.capacity(),
+            Self::Rope(rope) => rope.bytes(),
+        }
     }
 }
 
@@ -50,7 +71,7 @@ impl Blobs {
     }
 
     pub fn insert(&mut self, blob: Blob) -> BlobId {
-        self.bytes += blob.capacity();
+        self.bytes += blob.bytes();
         let number = self.vacant.pop().unwrap_or_else(|| {
             self.blobs.push(None);
             self.blobs.len() - 1
@@ -63,18 +84,24 @@ impl Blobs {
         self.blobs[number(id)].as_ref().expect("a live stub has its blob")
     }
 
-    pub fn get_mut(&mut self, id: &[u8]) -> &mut Blob {
-        self.blobs[number(id)].as_mut().expect("a live stub has its blob")
+    /// With the total of all blobs' bytes, which whoever changes its size must keep right.
+    pub fn get_mut(&mut self, id: &[u8]) -> (&mut Blob, &mut usize) {
+        (self.blobs[number(id)].as_mut().expect("a live stub has its blob"), &mut self.bytes)
     }
 
-    pub fn remove(&mut self, id: &[u8]) {
-        self.bytes -= self.get(id).capacity();
-        self.blobs[number(id)] = None;
+    pub fn remove(&mut self, id: &[u8], trash: &mut Vec<Trash>) {
+        self.bytes -= self.get(id).bytes();
+        if let Some(Blob::Rope(rope)) = self.blobs[number(id)].take() {
+            trash.extend(rope.crumble().into_iter().map(Trash::Rope));
+        }
         self.vacant.push(number(id));
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = Block> {
-        std::mem::take(self).blobs.into_iter().flatten().map(|blob| blob.block)
+    pub fn drain(&mut self) -> impl Iterator<Item = Trash> {
+        std::mem::take(self).blobs.into_iter().flatten().map(|blob| match blob {
+            Blob::Bytes(bytes) => Trash::Block(bytes.block),
+            Blob::Rope(rope) => Trash::Rope(rope),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Effect;
+use crate::{Effect, Item, Name, Recipe};
 
 const PUBLISH_AT_BYTES: usize = 16 << 10;
 
@@ -16,6 +16,8 @@ pub trait Subscriber: Send + Sync {
 pub struct Journal {
     pub subscriber: Option<Arc<dyn Subscriber>>,
     pending: Vec<u8>,
+    /// Of the rope that is being edited.
+    pub splices: Vec<u8>,
 }
 
 impl Journal {
@@ -29,6 +31,24 @@ impl Journal {
             self.pending.extend_from_slice(effect.value());
         } else {
             self.publish(effect.value());
+        }
+    }
+
+    #[inline(always)]
+    pub fn record_put(&mut self, name: Name, item: Item) {
+        match item {
+            Item { value, expiry, label, rope: None } => {
+                self.record(Effect::Put { name, value, expiry, label });
+            }
+            _ if self.subscriber.is_some() => self.record_rope(Recipe::new(name, item)),
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn record_rope(&mut self, mut recipe: Recipe) {
+        while let Some(effect) = recipe.next_effect() {
+            self.record(effect);
         }
     }
 

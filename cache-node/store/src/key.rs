@@ -2,7 +2,14 @@
 
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
 
-use crate::SLOTS;
+use crate::{SLOTS, Space};
+
+/// All that tells one key from another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Name<'a> {
+    pub space: Space,
+    pub bytes: &'a [u8],
+}
 
 /// A key with its slot and hash, worked out once and outside any lock.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +29,22 @@ impl<'a> Key<'a> {
     pub fn place(&self) -> Place {
         self.place
     }
+
+    #[inline]
+    pub fn within(self, space: Space) -> Self {
+        Self { place: self.place.within(space), ..self }
+    }
+
+    #[inline]
+    pub fn space(&self) -> Space {
+        self.place.space
+    }
+
+    #[inline]
+    pub fn name(&self) -> Name<'a> {
+        Name { space: self.space(), bytes: self.bytes }
+    }
+
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
@@ -42,9 +65,22 @@ pub struct Place {
     pub(crate) position: u32,
     /// Tells most keys of a table apart without a look at the item.
     pub(crate) tag: u8,
+    pub(crate) space: Space,
 }
 
 impl Place {
+    /// The place of the same bytes in that space.
+    #[inline]
+    pub fn within(self, space: Space) -> Self {
+        Self { space, position: self.position ^ salt(self.space) ^ salt(space), ..self }
+    }
+
+    /// Nearly unique.
+    #[inline]
+    pub(crate) fn id(self) -> u64 {
+        u64::from(self.position) << 32 | u64::from(self.slot) << 8 | u64::from(self.tag)
+    }
+
     #[inline]
     pub fn slot(self) -> u16 {
         self.slot
@@ -63,15 +99,27 @@ impl Placer {
     }
 
     #[inline]
-    pub fn place(&self, key: &[u8]) -> Place {
-        let hash = rapidhash_v3_seeded(key, &self.secrets);
-        Place { slot: (self.slot_of)(key), position: (hash >> 32) as u32, tag: hash as u8 }
+    pub fn place(&self, Name { space, bytes }: Name) -> Place {
+        let hash = self.hash(bytes);
+        let position = (hash >> 32) as u32 ^ salt(space);
+        Place { slot: (self.slot_of)(bytes), position, tag: hash as u8, space }
     }
 
     #[inline]
-    pub fn position(&self, key: &[u8]) -> u32 {
-        (rapidhash_v3_seeded(key, &self.secrets) >> 32) as u32
+    pub fn position(&self, name: Name) -> u32 {
+        (self.hash(name.bytes) >> 32) as u32 ^ salt(name.space)
     }
+
+    #[inline]
+    pub fn hash(&self, bytes: &[u8]) -> u64 {
+        rapidhash_v3_seeded(bytes, &self.secrets)
+    }
+}
+
+/// Keeps a key that is in many spaces from filling one table.
+#[inline]
+fn salt(space: Space) -> u32 {
+    u32::from(space.0).wrapping_mul(0x9e37_79b9)
 }
 
 /// A point in the order of all keys: by slot, then by position. Neither changes when tables split
@@ -111,5 +159,16 @@ impl Cursor {
     /// A position in this slot, where 2^32 is the start of the next.
     pub(crate) fn at(self, position: u64) -> Option<Self> {
         Self::from_number((u64::from(self.slot()) << 32) + position)
+    }
+}
+
+/// The same in all stores with one seed.
+#[derive(Clone, Copy)]
+pub struct Hasher<'a>(pub(crate) &'a Placer);
+
+impl Hasher<'_> {
+    #[inline]
+    pub fn hash(self, bytes: &[u8]) -> u64 {
+        self.0.hash(bytes)
     }
 }

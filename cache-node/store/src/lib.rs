@@ -4,7 +4,8 @@
 //! Store ─▶ Partition (one lock; slot mod count)
 //!            ├─ Index    slot ─▶ directory ─▶ table of 20 (tag, address)
 //!            ├─ Log      items, back to back, in segments; oldest first
-//!            ├─ Blobs    values too large for a segment, each with a stub in the log
+//!            ├─ Blobs    long strings and large collections' ropes, each with a stub in the log
+//!            ├─ Watches  keys whose changes someone wants to know of
 //!            └─ Journal  effects on their way to the replicas
 //! ```
 //!
@@ -13,29 +14,41 @@
 mod access;
 mod blobs;
 mod budget;
+mod editor;
 mod effect;
 mod geometry;
+mod heap;
 mod index;
 mod item;
 mod journal;
 mod key;
+mod label;
 mod log;
-
 mod lookahead;
 mod memory;
+pub mod packed;
 mod partition;
 mod reclaim;
+mod replay;
+mod rope;
+mod space;
 mod store;
+mod watches;
+mod write;
 
 pub use access::Access;
 pub use budget::{Budget, Charge, OutOfMemory};
-pub use effect::{BadEffect, Effect};
-pub use item::{Item, MAX_KEY_BYTES};
+pub use editor::Editor;
+pub use effect::{BadEffect, Effect, Recipe};
+pub use item::{Item, MAX_KEY_BYTES, OwnedItem};
 pub use journal::Subscriber;
-pub use key::{Cursor, Key, Place};
-
+pub use key::{Cursor, Hasher, Key, Name, Place};
+pub use label::{Kind, Label};
 pub use lookahead::Lookahead;
 pub use memory::return_freed_heap_promptly;
+pub use replay::Replay;
+pub use rope::{Entries, Rope};
+pub use space::Space;
 pub use store::{Config, Stats, Store};
 
 /// Milliseconds since the Unix epoch.

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::item::{DEAD, NEVER};
+use crate::item::{DEAD, FLUSHED, Header, NEVER};
 use crate::memory::{Block, HUGE_PAGE_BYTES};
-use crate::{Budget, Millis, OutOfMemory};
+use crate::{Budget, Millis, OutOfMemory, Space};
 
 const OFFSET_BITS: u32 = HUGE_PAGE_BYTES.ilog2();
 const MAX_SEGMENTS: usize = 1 << (40 - OFFSET_BITS);
@@ -42,6 +42,8 @@ pub struct Segment {
     /// No live item expires before this.
     pub earliest_expiry: Millis,
     pub swept_at: Millis,
+    /// For each space, the offset before which its items have been flushed.
+    flushed_before: Option<Box<[u32; Space::COUNT]>>,
     /// By [`Budget::pages_mapped`].
     first_write: u64,
     last_write: u64,
@@ -111,6 +113,27 @@ impl Log {
         &self.segment(address.segment()).block[address.offset()..]
     }
 
+    #[inline(always)]
+    pub fn header(&self, address: Address) -> Header {
+        let segment = self.segment(address.segment());
+        let mut header = Header::read(&segment.block[address.offset()..]);
+        if let Some(before) = &segment.flushed_before
+            && address.offset() < before[usize::from(header.space.0)] as usize
+        {
+            header.expiry = FLUSHED;
+        }
+        header
+    }
+
+    /// From now on, the items that the space has so far read as [`FLUSHED`].
+    pub fn flush(&mut self, space: Space) {
+        for segment in self.segments.iter_mut().flatten() {
+            let before = segment.flushed_before.get_or_insert_with(|| Box::new([0; Space::COUNT]));
+            before[usize::from(space.0)] = segment.end as u32;
+            segment.earliest_expiry = FLUSHED;
+        }
+    }
+
     #[inline]
     pub fn item_mut(&mut self, address: Address) -> &mut [u8] {
         &mut self.segment_mut(address.segment()).block[address.offset()..]
@@ -135,6 +158,7 @@ impl Log {
             live_bytes: 0,
             earliest_expiry: NEVER,
             swept_at: 0,
+            flushed_before: None,
             first_write: now,
             last_write: now,
         };

@@ -136,3 +136,12 @@ pub fn return_freed_heap_promptly() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
     }
 }
+
+/// Gives the kernel the pages that lie free within the allocator's heap.
+pub fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` takes the allocator's own locks, and touches no block that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

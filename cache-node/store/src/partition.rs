@@ -1,67 +1,87 @@
-//! The operations on keys, within one lock's share of the store.
+//! Finding and removing keys, within one lock's share of the store.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use crate::blobs::{Blob, Blobs};
+use crate::blobs::{Blob, Blobs, Trash};
 use crate::geometry::Geometry;
+use crate::heap::Heap;
 use crate::index::{CAPACITY, Entry, Index, Table};
-use crate::item::{Header, NEVER, STUB, USED};
+use crate::item::{FLUSHED, Header, NEVER, STUB, USED};
 use crate::journal::Journal;
 use crate::key::{Place, Placer};
 use crate::log::{Address, Log};
-use crate::memory::{Block, prefetch_lines};
-use crate::{Budget, Cursor, Effect, Item, Key, Millis, OutOfMemory, Stats};
+use crate::memory::prefetch_lines;
+use crate::space::Census;
+use crate::watches::Watches;
+use crate::{Budget, Cursor, Effect, Item, Key, Millis, Name, OutOfMemory, Space, Stats};
 
-/// A larger share would waste much of a segment when the next item does not fit.
-const SEGMENT_TO_VALUE_RATIO: usize = 8;
-/// From here on, appending to a value leaves room for more instead of copying it every time.
-const ROOM_TO_GROW_FROM_BYTES: usize = 16 << 10;
+/// Is told of each key that has expired, with its partition locked.
+pub type ExpiryListener = Arc<dyn Fn(Name) + Send + Sync>;
 
 pub struct Partition {
     pub budget: Arc<Budget>,
+    pub heap: Arc<Heap>,
     pub geometry: Geometry,
     pub placer: Placer,
     pub index: Index,
     pub log: Log,
     pub blobs: Blobs,
     pub journal: Journal,
-    /// What `clear` left. Unmapping it all at once would stall.
-    pub trash: Vec<Block>,
+    pub census: Census,
+    pub watches: Watches,
+    pub expiry_listener: Option<ExpiryListener>,
+    pub trash: Vec<Trash>,
     /// Bytes that eviction may still copy to give items their second chance.
     pub carry_credit: usize,
+    /// The highest that it has made or stored.
+    pub last_token: u64,
     pub counts: Stats,
 }
 
-/// A live item.
+/// An item that is in the index.
 #[derive(Clone, Copy)]
 pub struct Found {
     pub entry: Entry,
     pub address: Address,
     pub header: Header,
+    pub slot: u16,
 }
 
 impl Partition {
     pub fn new(
         budget: &Arc<Budget>,
+        heap: &Arc<Heap>,
         geometry: Geometry,
         placer: Placer,
+        watch_clock: &Arc<AtomicU64>,
     ) -> Result<Self, OutOfMemory> {
         Ok(Self {
             budget: budget.clone(),
+            heap: heap.clone(),
             geometry,
             placer,
             index: Index::new(budget, geometry)?,
             log: Log::new(budget.clone()),
             blobs: Blobs::default(),
             journal: Journal::default(),
+            census: Census::new(budget, geometry.partitions),
+            watches: Watches::new(budget, geometry.partitions, watch_clock.clone()),
+            expiry_listener: None,
             trash: Vec::new(),
             carry_credit: usize::MAX,
+            last_token: 0,
             counts: Stats::default(),
         })
     }
 
     pub fn stats(&self) -> Stats {
-        Stats { item_bytes: self.held_bytes(), index_bytes: self.index.bytes(), ..self.counts }
+        Stats {
+            keys: Space::databases().map(|space| self.census.keys(space)).sum(),
+            item_bytes: self.held_bytes(),
+            index_bytes: self.index.bytes(),
+            ..self.counts
+        }
     }
 
     /// The first item with the place's tag.
@@ -78,9 +98,7 @@ impl Partition {
             return None;
         };
         self.counts.hits += 1;
-        if !found.header.is(USED) {
-            self.log.item_mut(found.address)[0] |= USED;
-        }
+        self.mark_used(&found);
         Some(self.item(found.address, found.header))
     }
 
@@ -88,73 +106,11 @@ impl Partition {
         self.find(key, now).map(|found| self.item(found.address, found.header))
     }
 
-    #[inline]
-    pub fn put(&mut self, key: Key, item: Item, now: Millis) -> Result<(), OutOfMemory> {
-        let (value, expiry) = (item.value, item.expiry.unwrap_or(NEVER));
-        let old = self.find(key, now);
-        if value.len() <= self.segment_bytes() / SEGMENT_TO_VALUE_RATIO {
-            self.write(key, old, 0, value, expiry)?;
-        } else if let Some(old) = old.filter(|old| self.blob_suits(old, value.len())) {
-            self.rewrite(key, old, expiry)?;
-            let blob = self.blob_mut(self.find_any(key).expect("it was just written"));
-            blob.clear();
-            blob.extend(value);
-        } else {
-            let mut blob = Blob::with_capacity(&self.budget, value.len())?;
-            blob.extend(value);
-            self.write_blob(key, old, blob, expiry)?;
-        }
-        self.journal.record(Effect::Put { key: key.bytes, item });
-        Ok(())
-    }
-
-    /// The memory that `append` would take.
-    pub fn append_cost(&mut self, key: Key, added: usize, now: Millis) -> usize {
-        let Some(old) = self.find(key, now) else { return 0 };
-        let len = self.item(old.address, old.header).value.len() + added;
-        if self.blob(&old).is_some_and(|blob| len <= blob.capacity()) { 0 } else { grown(len) }
-    }
-
-    /// The new length, if the key exists.
-    pub fn append(
-        &mut self,
-        key: Key,
-        suffix: &[u8],
-        now: Millis,
-    ) -> Result<Option<usize>, OutOfMemory> {
-        let Some(old) = self.find(key, now) else { return Ok(None) };
-        let value = self.item(old.address, old.header).value;
-        let len = value.len() + suffix.len();
-        if self.blob(&old).is_some_and(|blob| len <= blob.capacity()) {
-            self.blob_mut(old).extend(suffix);
-            self.log.item_mut(old.address)[0] |= USED;
-        } else if len < ROOM_TO_GROW_FROM_BYTES {
-            let joined = [value, suffix].concat();
-            self.write(key, Some(old), 0, &joined, old.header.expiry)?;
-        } else {
-            let mut blob = Blob::with_capacity(&self.budget, grown(len))?;
-            blob.extend(value);
-            blob.extend(suffix);
-            self.write_blob(key, Some(old), blob, old.header.expiry)?;
-        }
-        self.journal.record(Effect::Append { key: key.bytes, suffix });
-        Ok(Some(len))
-    }
-
-    pub fn set_expiry(
-        &mut self,
-        key: Key,
-        expiry: Option<Millis>,
-        now: Millis,
-    ) -> Result<bool, OutOfMemory> {
-        let Some(old) = self.find(key, now) else { return Ok(false) };
-        self.rewrite(key, old, expiry.unwrap_or(NEVER))?;
-        self.journal.record(Effect::SetExpiry { key: key.bytes, expiry });
-        Ok(true)
-    }
-
     pub fn delete(&mut self, key: Key, now: Millis) -> bool {
-        self.find(key, now).map(|found| self.remove(found)).is_some()
+        let Some(found) = self.find(key, now) else { return false };
+        self.watches.note_change(key.place);
+        self.remove(found);
+        true
     }
 
     /// Deletes a table's worth, and says whether there were any.
@@ -164,17 +120,24 @@ impl Partition {
         };
         table.entries().for_each(|(_, at)| prefetch_lines::<1>(self.log.item(at).as_ptr()));
         for (tag, address) in table.entries() {
-            let entry = self.locate(Place { slot, position: table.prefix, tag }, address);
-            self.remove(Found { entry, address, header: Header::read(self.log.item(address)) });
+            let place = Place { slot, position: table.prefix, tag, space: Space::FIRST };
+            self.remove(self.locate(place, address));
         }
         true
     }
 
-    pub fn clear(&mut self) {
-        self.index.clear();
-        self.trash.extend(self.log.drain().chain(self.blobs.drain()));
-        self.counts.keys = 0;
-        self.counts.expiring_keys = 0;
+    /// Takes a bit for each space. Where others have keys, the items are left for sweeps to find.
+    pub fn flush(&mut self, spaces: u64) {
+        let used = (0..Space::COUNT as u8).map(Space).filter(|&it| self.census.keys(it) > 0);
+        let (flushed, kept): (Vec<_>, Vec<_>) = used.partition(|space| spaces >> space.0 & 1 == 1);
+        if kept.is_empty() {
+            self.index.clear();
+            self.trash.extend(self.log.drain().map(Trash::Block).chain(self.blobs.drain()));
+        }
+        for space in flushed {
+            self.log.flush(space);
+            self.census.clear(space);
+        }
     }
 
     /// Visits the keys from `cursor` to the end of its table, or until `visit` returns false.
@@ -182,7 +145,7 @@ impl Partition {
         &self,
         cursor: Cursor,
         now: Millis,
-        mut visit: impl FnMut(&[u8], Item) -> bool,
+        mut visit: impl FnMut(Name, Item) -> bool,
     ) -> Option<Cursor> {
         let Some(id) = self.index.table_of(cursor.slot(), cursor.position()) else {
             return cursor.next_slot();
@@ -199,39 +162,35 @@ impl Partition {
                 return cursor.at(positions[entry].into());
             }
             let address = table.address(entry);
-            let header = Header::read(self.log.item(address));
-            let key = header.key(self.log.item(address));
-            if header.expiry > now && !visit(key, self.item(address, header)) {
+            let header = self.log.header(address);
+            let name = header.name(self.log.item(address));
+            if header.expiry > now && !visit(name, self.item(address, header)) {
                 stop_after = positions[entry];
             }
         }
         cursor.at(table.end())
     }
 
-    /// The index entry of an item that was reached through the log.
+    /// For an item that was reached through the log.
     #[inline]
-    pub fn locate(&self, place: Place, address: Address) -> Entry {
+    pub fn locate(&self, place: Place, address: Address) -> Found {
         let found = self.index.find(place, |candidate| (candidate == address).then_some(()));
-        found.expect("every live item is indexed").0
+        let (entry, ()) = found.expect("every live item is indexed");
+        Found { entry, address, header: self.log.header(address), slot: place.slot }
     }
 
     #[inline]
     pub fn remove(&mut self, found: Found) {
-        let key = found.header.key(self.log.item(found.address));
-        self.journal.record(Effect::Delete { key });
+        let Header { space, expiry, .. } = found.header;
+        if expiry != FLUSHED {
+            let name = found.header.name(self.log.item(found.address));
+            self.journal.record(Effect::Delete { name });
+            self.census.add(space, found.slot, -1);
+            self.census.add_expiring(space, -i64::from(expiry != NEVER));
+        }
         self.index.remove(found.entry);
         self.free_blob(&found);
         self.log.kill(found.address, found.header.size);
-        self.counts.keys -= 1;
-        self.counts.expiring_keys -= u64::from(found.header.expiry != NEVER);
-    }
-
-    #[inline]
-    pub fn allocate(&mut self, header: &Header) -> Result<Address, OutOfMemory> {
-        if !self.log.head_has_room(header.size) {
-            self.log.open_head(self.segment_bytes().max(header.size))?;
-        }
-        Ok(self.log.claim(header.size, header.expiry))
     }
 
     #[inline]
@@ -245,7 +204,7 @@ impl Partition {
     }
 
     #[inline(always)]
-    fn find(&mut self, key: Key, now: Millis) -> Option<Found> {
+    pub fn find(&mut self, key: Key, now: Millis) -> Option<Found> {
         let found = self.find_any(key)?;
         if found.header.expiry <= now {
             self.expire(found);
@@ -256,131 +215,62 @@ impl Partition {
 
     #[cold]
     pub fn expire(&mut self, found: Found) {
+        if found.header.expiry != FLUSHED && found.header.space.is_database() {
+            self.counts.expired += 1;
+            if let Some(listener) = &self.expiry_listener {
+                listener(found.header.name(self.log.item(found.address)));
+            }
+        }
         self.remove(found);
-        self.counts.expired += 1;
     }
 
     #[inline(always)]
-    fn find_any(&self, key: Key) -> Option<Found> {
+    pub fn find_any(&self, key: Key) -> Option<Found> {
         let (entry, (address, header)) = self.index.find(
             key.place,
             #[inline(always)]
             |address| {
-                let item = self.log.item(address);
-                let header = Header::read(item);
-                (header.key(item) == key.bytes).then_some((address, header))
+                let header = self.log.header(address);
+                (header.name(self.log.item(address)) == key.name()).then_some((address, header))
             },
         )?;
-        Some(Found { entry, address, header })
+        Some(Found { entry, address, header, slot: key.slot() })
     }
 
     #[inline(always)]
-    fn item(&self, address: Address, header: Header) -> Item<'_> {
-        let stored = header.value(self.log.item(address));
-        let value = if header.is(STUB) { self.blobs.get(stored).value() } else { stored };
-        Item { value, expiry: (header.expiry != NEVER).then_some(header.expiry) }
+    pub fn mark_used(&mut self, found: &Found) {
+        if !found.header.is(USED) {
+            self.log.item_mut(found.address)[0] |= USED;
+        }
     }
 
-    /// Makes `stored`, a value or a blob's id, the key's item, and frees what `old` held.
     #[inline(always)]
-    fn write(
-        &mut self,
-        key: Key,
-        old: Option<Found>,
-        flags: u8,
-        stored: &[u8],
-        expiry: Millis,
-    ) -> Result<(), OutOfMemory> {
-        let flags = if old.is_some() { flags | USED } else { flags };
-        let header = Header::new(flags, key.bytes.len(), stored.len(), expiry);
-        let address = match old {
-            Some(old) if old.header.size == header.size => {
-                self.free_blob(&old);
-                self.log.note_expiry(old.address, expiry);
-                old.address
-            }
-            Some(old) => {
-                let address = self.allocate(&header)?;
-                self.free_blob(&old);
-                self.log.kill(old.address, old.header.size);
-                self.index.set(old.entry, address);
-                address
-            }
-            None => self.allocate(&header)?,
+    pub fn item(&self, address: Address, header: Header) -> Item<'_> {
+        let item = self.log.item(address);
+        let stored = header.value(item);
+        let (value, rope) = match header.is(STUB).then(|| self.blobs.get(stored)) {
+            None => (stored, None),
+            Some(Blob::Bytes(bytes)) => (bytes.value(), None),
+            Some(Blob::Rope(rope)) => (&[][..], Some(rope)),
         };
-        header.write_item(self.log.item_mut(address), key.bytes, stored);
-        match old {
-            Some(old) => self.counts.expiring_keys -= u64::from(old.header.expiry != NEVER),
-            None => {
-                let positions = |table: &Table| positions_of(&self.log, &self.placer, table);
-                let inserted = self.index.insert(key.place, address, positions);
-                inserted.inspect_err(|_| self.log.kill(address, header.size))?;
-                self.counts.keys += 1;
-            }
-        }
-        self.counts.expiring_keys += u64::from(expiry != NEVER);
-        Ok(())
-    }
-
-    fn write_blob(
-        &mut self,
-        key: Key,
-        old: Option<Found>,
-        blob: Blob,
-        expiry: Millis,
-    ) -> Result<(), OutOfMemory> {
-        let id = self.blobs.insert(blob);
-        self.write(key, old, STUB, &id, expiry).inspect_err(|_| self.blobs.remove(&id))
-    }
-
-    /// Gives an item another expiry, and keeps its value or blob.
-    fn rewrite(&mut self, key: Key, mut old: Found, expiry: Millis) -> Result<(), OutOfMemory> {
-        let stored = old.header.value(self.log.item(old.address));
-        let header = Header::new(old.header.flags | USED, key.bytes.len(), stored.len(), expiry);
-        if header.size == old.header.size {
-            header.write(self.log.item_mut(old.address));
-            self.log.note_expiry(old.address, expiry);
-            return Ok(());
-        }
-        let stored = stored.to_vec();
-        // The blob passes to the new item, so the old one must not free it.
-        old.header.flags &= !STUB;
-        self.write(key, Some(old), header.flags, &stored, expiry)
-    }
-
-    fn blob(&self, found: &Found) -> Option<&Blob> {
-        let id = found.header.is(STUB).then(|| found.header.value(self.log.item(found.address)));
-        id.map(|id| self.blobs.get(id))
-    }
-
-    fn blob_mut(&mut self, found: Found) -> &mut Blob {
-        self.blobs.get_mut(found.header.value(self.log.item(found.address)))
-    }
-
-    /// Whether a value can take over the item's blob and waste little of it.
-    fn blob_suits(&self, found: &Found, len: usize) -> bool {
-        self.blob(found).is_some_and(|blob| (len..=len + len / 8).contains(&blob.capacity()))
+        let expiry = (header.expiry != NEVER).then_some(header.expiry);
+        Item { value, rope, expiry, label: header.label(item) }
     }
 
     #[inline(always)]
-    fn free_blob(&mut self, found: &Found) {
+    pub fn free_blob(&mut self, found: &Found) {
         if found.header.is(STUB) {
-            self.blobs.remove(found.header.value(self.log.item(found.address)));
+            self.blobs.remove(found.header.value(self.log.item(found.address)), &mut self.trash);
         }
     }
 }
 
-/// The capacity for a value that is being appended to.
-fn grown(len: usize) -> usize {
-    len + len / 4
-}
-
-fn positions_of(log: &Log, placer: &Placer, table: &Table) -> [u32; CAPACITY] {
+pub fn positions_of(log: &Log, placer: &Placer, table: &Table) -> [u32; CAPACITY] {
     table.entries().for_each(|(_, address)| prefetch_lines::<2>(log.item(address).as_ptr()));
     let mut positions = [0; CAPACITY];
     for (position, (_, address)) in positions.iter_mut().zip(table.entries()) {
         let item = log.item(address);
-        *position = placer.position(Header::read(item).key(item));
+        *position = placer.position(Header::read(item).name(item));
     }
     positions
 }

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use crate::Millis;
-use crate::item::{DEAD, Header, NEVER, USED};
+use crate::blobs::Trash;
+use crate::item::{DEAD, Header, NEVER, STUB, USED};
 use crate::key::Place;
 use crate::log::{Address, SegmentId};
 use crate::partition::{Found, Partition};
@@ -35,6 +36,7 @@ impl Effort {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
     EmptyTrash,
+    TrimHeap,
     TrimIndex,
     Release { segment: SegmentId },
     Sweep { due: Millis, segment: SegmentId },
@@ -46,6 +48,9 @@ impl Partition {
     pub fn best_chore(&self, effort: Effort, may_sweep: bool, now: Millis) -> Option<Chore> {
         if !self.trash.is_empty() {
             return Some(Chore::EmptyTrash);
+        }
+        if self.heap.wants_trim() {
+            return Some(Chore::TrimHeap);
         }
         if self.index.tables.can_trim() {
             return Some(Chore::TrimIndex);
@@ -73,7 +78,12 @@ impl Partition {
     /// Works on one segment at most.
     pub fn run(&mut self, chore: Chore, now: Millis) {
         match chore {
-            Chore::EmptyTrash => drop(self.trash.pop()),
+            Chore::EmptyTrash => {
+                if let Some(Trash::Rope(rope)) = self.trash.pop() {
+                    self.trash.extend(rope.crumble().into_iter().map(Trash::Rope));
+                }
+            }
+            Chore::TrimHeap => self.heap.trim(),
             Chore::TrimIndex => self.index.tables.trim(),
             Chore::Release { segment } => self.log.release(segment),
             Chore::Sweep { segment, .. } => self.sweep(segment, now),
@@ -122,7 +132,8 @@ impl Partition {
                 partition.carry_credit += CARRY_RATIO * (held - partition.held_bytes());
             }
             // Dropping a blob can be enough.
-            partition.budget.is_exceeded()
+            let is_coming_free = || !partition.trash.is_empty() || partition.heap.wants_trim();
+            partition.budget.is_exceeded() && !(found.header.is(STUB) && is_coming_free())
         });
     }
 
@@ -166,10 +177,10 @@ impl Partition {
         let mut picked = [(0, Place::default()); STEP_ITEMS];
         let (mut count, end) = (0, self.log.segment(id).end);
         while offset < end && count < STEP_ITEMS {
-            let item = self.log.item(Address::new(id, offset));
-            let header = Header::read(item);
+            let address = Address::new(id, offset);
+            let (item, header) = (self.log.item(address), self.log.header(address));
             if !header.is(DEAD) && select(&header) {
-                picked[count] = (offset, self.placer.place(header.key(item)));
+                picked[count] = (offset, self.placer.place(header.name(item)));
                 count += 1;
             }
             offset += header.size;
@@ -179,9 +190,9 @@ impl Partition {
         }
         for &(offset, place) in &picked[..count] {
             let address = Address::new(id, offset);
-            let header = Header::read(self.log.item(address));
-            if !act(self, Found { entry: self.locate(place, address), address, header }) {
-                return offset + header.size;
+            let found = self.locate(place, address);
+            if !act(self, found) {
+                return offset + found.header.size;
             }
         }
         offset

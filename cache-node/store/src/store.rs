@@ -5,13 +5,14 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::geometry::Geometry;
+use crate::heap::Heap;
 use crate::key::Placer;
 use crate::partition::Partition;
 use crate::reclaim::{Chore, Effort};
-use crate::{Access, Budget, Key, Millis, OutOfMemory, Subscriber};
+use crate::{Access, Budget, Hasher, Key, Millis, Name, OutOfMemory, Rope, Space, Subscriber};
 
-/// Where few items have expired, sweeping wins little, and a write must not wait for all of it.
-const SWEEPS_PER_WRITE: usize = 2;
+/// A scratch store has the small segments of one this large, since it is mostly near empty.
+const SCRATCH_GEOMETRY_BYTES: usize = 4 << 20;
 
 pub struct Config {
     /// The most that the store, and all else that is charged to its budget, ever takes.
@@ -21,13 +22,14 @@ pub struct Config {
     pub seed: u64,
     /// Must be below 16384.
     pub slot_of: fn(&[u8]) -> u16,
+    /// Measures the process's memory, apart from its code.
+    pub resident_bytes: fn() -> usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stats {
     /// With those that have expired and are not yet reclaimed.
     pub keys: u64,
-    pub expiring_keys: u64,
     pub hits: u64,
     pub misses: u64,
     pub evicted: u64,
@@ -44,6 +46,8 @@ pub struct Store {
     partitions: Box<[Locked]>,
     placer: Placer,
     budget: Arc<Budget>,
+    heap: Arc<Heap>,
+    pub(crate) parent: Option<&'static Store>,
 }
 
 impl Store {
@@ -52,11 +56,30 @@ impl Store {
         let limit =
             config.limit_bytes.checked_sub(geometry.overshoot_bytes()).ok_or(OutOfMemory)?;
         let budget = Budget::new(limit);
-        let placer = Placer::new(config.seed, config.slot_of);
+        let heap = Heap::new(&budget, config.resident_bytes);
+        Self::with(budget, heap, geometry, Placer::new(config.seed, config.slot_of), None)
+    }
+
+    /// A store for one worker, which evicts nothing itself: this one makes room for it.
+    pub fn scratch(&'static self, limit_bytes: usize) -> Result<Self, OutOfMemory> {
+        let geometry = Geometry::new(SCRATCH_GEOMETRY_BYTES, 1);
+        let budget = self.budget.part(limit_bytes, 0);
+        Self::with(budget, self.heap.clone(), geometry, self.placer, Some(self))
+    }
+
+    fn with(
+        budget: Arc<Budget>,
+        heap: Arc<Heap>,
+        geometry: Geometry,
+        placer: Placer,
+        parent: Option<&'static Self>,
+    ) -> Result<Self, OutOfMemory> {
+        let watch_clock = Arc::default();
         let partitions = (0..geometry.partitions)
-            .map(|_| Partition::new(&budget, geometry, placer).map(Mutex::new).map(Locked))
+            .map(|_| Partition::new(&budget, &heap, geometry, placer, &watch_clock))
+            .map(|partition| partition.map(Mutex::new).map(Locked))
             .collect::<Result<_, _>>()?;
-        Ok(Self { partitions, placer, budget })
+        Ok(Self { partitions, placer, budget, heap, parent })
     }
 
     #[inline]
@@ -64,9 +87,24 @@ impl Store {
         &self.budget
     }
 
+    /// In the first database.
     #[inline]
     pub fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, place: self.placer.place(bytes) }
+        self.named(Name { space: Space::FIRST, bytes })
+    }
+
+    #[inline]
+    pub fn named<'a>(&self, name: Name<'a>) -> Key<'a> {
+        Key { bytes: name.bytes, place: self.placer.place(name) }
+    }
+
+    #[inline]
+    pub fn hasher(&self) -> Hasher<'_> {
+        Hasher(&self.placer)
+    }
+
+    pub fn new_rope(&self) -> Rope {
+        Rope::new(&self.heap)
     }
 
     /// A thread may have one at a time, and meanwhile calls nothing here that locks.
@@ -82,35 +120,38 @@ impl Store {
         }
     }
 
+    pub fn set_expiry_listener(&self, listener: impl Fn(Name) + Send + Sync + 'static) {
+        let listener = Arc::new(listener);
+        for partition in 0..self.partition_count() {
+            self.lock(partition).expiry_listener = Some(listener.clone());
+        }
+    }
+
     /// Does one segment's worth of expiry or compaction, and says whether there was any to do.
     pub fn tidy(&self, now: Millis) -> bool {
-        self.run_best_chore(Effort::BACKGROUND, true, now).is_some()
+        self.access(now).run_best_chore(Effort::BACKGROUND, true).is_some()
+    }
+
+    /// Frees at once what is left of the collections that have been dropped.
+    pub fn empty_trash(&self, now: Millis) {
+        for partition in 0..self.partition_count() {
+            let mut partition = self.lock(partition);
+            while !partition.trash.is_empty() {
+                partition.run(Chore::EmptyTrash, now);
+            }
+        }
+    }
+
+    pub fn forget_old_watches(&self, now: Millis) {
+        for partition in 0..self.partition_count() {
+            self.lock(partition).watches.forget_old(now);
+        }
     }
 
     /// Evicts until what is charged fits the budget.
+    #[inline]
     pub fn fit_budget(&self, now: Millis) -> Result<(), OutOfMemory> {
-        let mut sweeps = 0;
-        while self.budget.is_exceeded() {
-            let chore = self.run_best_chore(Effort::WRITE, sweeps < SWEEPS_PER_WRITE, now);
-            sweeps += usize::from(matches!(chore.ok_or(OutOfMemory)?, Chore::Sweep { .. }));
-        }
-        Ok(())
-    }
-
-    fn run_best_chore(&self, effort: Effort, may_sweep: bool, now: Millis) -> Option<Chore> {
-        let best_of = |partition: &Partition| partition.best_chore(effort, may_sweep, now);
-        loop {
-            let (_, chosen) = (0..self.partition_count())
-                .filter_map(|partition| Some((best_of(&self.lock(partition))?, partition)))
-                .min()?;
-            // Another worker may have done the chore meanwhile.
-            let mut partition = self.lock(chosen);
-            if let Some(chore) = best_of(&partition) {
-                partition.run(chore, now);
-                partition.journal.flush();
-                return Some(chore);
-            }
-        }
+        self.access(now).make_room(0)
     }
 
     #[inline]
@@ -127,7 +168,6 @@ impl Store {
 impl std::ops::AddAssign for Stats {
     fn add_assign(&mut self, other: Self) {
         self.keys += other.keys;
-        self.expiring_keys += other.expiring_keys;
         self.hits += other.hits;
         self.misses += other.misses;
         self.evicted += other.evicted;

@@ -163,9 +163,12 @@ fn a_topology_spreads_between_shards_and_a_held_request_is_split_anew() {
     client.send(format!("MSET {own} a {lent} b\r\nGET {lent}\r\n").as_bytes());
     wait_until("it is held", || borrower.metric("forwarded_commands_total") > 0);
     (topology.epoch, topology.shards[1].phase) = (Epoch(2), Phase::Serving);
+    borrower.follow(&topology);
+    // Only now, or it would get its lease back a moment before it gives up the slots.
+    topology.epoch = Epoch(3);
     topology.shards[0].replicas.clear();
     borrower.follow(&topology);
-    wait_until("the owner has it too", || owner.status().epoch == Some(Epoch(2)));
+    wait_until("the owner has it too", || owner.status().epoch == Some(Epoch(3)));
     assert_eq!([client.read(), client.read()], ["+OK", "$1|b"]);
     assert_eq!([borrower.metric("keys"), owner.metric("keys")], [1, 1]);
 }

@@ -6,13 +6,7 @@ use crate::support::{Client, KIB, Local, Model, signal, wait_until};
 fn ended_under_load(local: &mut Local, node: usize) {
     let (mut model, mut client) = (Model::new(8, 1000), local.nodes[0].client());
     model.fill(&mut client, KIB);
-    let pid = local.nodes[node].pid;
-    model.run_through(&mut client, || {
-        signal("TERM", pid);
-        while local.nodes[node].pid == pid {
-            local.await_table();
-        }
-    });
+    model.run_through(&mut client, || local.replace(node));
 }
 
 #[test]

@@ -194,3 +194,21 @@ fn a_deposed_primary_gives_up_its_own_writes_and_follows_the_new_one() {
     old.take_over_from(new);
     model.assert_held_by(&mut old.client());
 }
+
+#[test]
+fn a_replica_with_less_memory_evicts_a_value_that_it_cannot_hold_and_keeps_the_rest() {
+    let cluster = Cluster::new();
+    let (primary, replica) =
+        (cluster.start("primary", &[]), cluster.start("replica", &["--memory", "32Mi"]));
+    let topology = Cluster::topology(1, &primary, &[&replica]);
+    primary.follow(&topology);
+    let (mut client, large) = (primary.client(), vec![b'.'; 12 * MIB]);
+    client.set_all(["small", "grows"], b"x");
+    client.set_all(["large"], &large);
+    replica.follow(&topology);
+    replica.catch_up_with(&primary);
+    client.set_all(["grows"], &large);
+    client.set_all(["later"], b"x");
+    replica.catch_up_with(&primary);
+    assert_eq!([replica.metric("keys"), primary.metric("syncs_total{kind=\"full\"}")], [2, 1]);
+}

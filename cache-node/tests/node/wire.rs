@@ -1,16 +1,25 @@
 //! Every command's exact replies, from the files in `tables/`.
 //!
 //! A row is `request => reply`. In a reply, `|` is a line break, `␣` is a space at the end, `nil`
-//! is the protocol's null, and `:1..9` is any integer in that range. A table starts with no keys.
+//! is the protocol's null, and `:1..9` is any integer in that range. Where RESP3's reply differs,
+//! it follows ` || `. In a request, `·` is a space within a word. A table starts with no keys.
 
 use crate::support::{Client, Local, Node, Reply, Server};
 
-const TABLES: [&str; 5] = [
+const TABLES: [&str; 13] = [
     include_str!("tables/strings.txt"),
     include_str!("tables/counters.txt"),
     include_str!("tables/expiry.txt"),
     include_str!("tables/keys.txt"),
     include_str!("tables/connection.txt"),
+    include_str!("tables/bits.txt"),
+    include_str!("tables/hashes.txt"),
+    include_str!("tables/sets.txt"),
+    include_str!("tables/sorted_sets.txt"),
+    include_str!("tables/lists.txt"),
+    include_str!("tables/databases.txt"),
+    include_str!("tables/transactions.txt"),
+    include_str!("tables/scripts.txt"),
 ];
 
 #[test]
@@ -28,8 +37,21 @@ fn the_tables_have_every_command_that_the_node_lists() {
     let commands = Server::start(&[]).client().call("COMMAND LIST").texts();
     let tried: Vec<_> = TABLES.into_iter().flat_map(rows).map(|row| row.0.to_lowercase()).collect();
     let is_tried = |name: &String| tried.iter().any(|it| it.split(' ').next() == Some(name));
-    // It would end the table's connection.
-    assert_eq!(Vec::from_iter(commands.iter().filter(|name| !is_tried(name))), ["quit"]);
+    // The one would end the table's connection, and the other has no exact reply.
+    assert_eq!(Vec::from_iter(commands.iter().filter(|name| !is_tried(name))), ["quit", "time"]);
+}
+
+#[test]
+fn the_manual_has_the_tables_that_the_node_prints() {
+    let printed =
+        std::process::Command::new(env!("CARGO_BIN_EXE_cache-node")).arg("commands").output();
+    let tables = String::from_utf8(printed.unwrap().stdout).unwrap();
+    let is_current =
+        tables.len() > 1000 && include_str!("../../../docs/compatibility.md").contains(&tables);
+    assert!(
+        is_current,
+        "docs/compatibility.md is out of date; paste what `cache-node commands` prints"
+    );
 }
 
 #[test]
@@ -44,7 +66,16 @@ fn inline_quotes_and_escapes_reach_any_owner_intact() {
 }
 
 fn check_tables(node: &Node) {
-    let inline = |request: &str| format!("{request}\r\n").into_bytes();
+    let inline = |request: &str| {
+        let quote = |word: &str| {
+            if word.contains(['·', '\'']) {
+                format!("{:?}", word.replace('·', " "))
+            } else {
+                word.into()
+            }
+        };
+        format!("{}\r\n", Vec::from_iter(request.split(' ').map(quote)).join(" ")).into_bytes()
+    };
     for table in TABLES {
         for (version, nil) in [(2, "$-1"), (3, "_")] {
             for encode in [Client::encode_line, inline] {
@@ -59,7 +90,14 @@ fn check_tables(node: &Node) {
                     };
                     let wrong: Vec<_> = rows(table)
                         .zip(replies)
-                        .filter(|((_, wanted), reply)| !fits(reply, &wanted.replace("nil", nil)))
+                        .filter(|((_, wanted), reply)| {
+                            let (resp2, resp3) =
+                                wanted.split_once(" || ").unwrap_or((wanted, wanted));
+                            !fits(
+                                reply,
+                                &if version == 2 { resp2 } else { resp3 }.replace("nil", nil),
+                            )
+                        })
                         .map(|((request, wanted), reply)| {
                             format!("{request}: {reply:?}, not {wanted}")
                         })

@@ -12,7 +12,12 @@ use crate::cluster::Labels;
 
 const REDIS_PORT: (&str, u16) = ("redis", ports::REDIS);
 const CLUSTER_PORT: (&str, u16) = ("cluster", ports::CLUSTER);
+const MEMCACHED_PORT: (&str, u16) = ("memcached", ports::MEMCACHED);
+const HTTP_PORT: (&str, u16) = ("http", ports::HTTP);
 const METRICS_PORT: (&str, u16) = ("metrics", ports::METRICS);
+
+const OPEN_PORTS: [(&str, u16); 5] =
+    [REDIS_PORT, CLUSTER_PORT, MEMCACHED_PORT, HTTP_PORT, METRICS_PORT];
 
 fn matching(labels: Labels) -> LabelSelector {
     LabelSelector { match_labels: Some(labels), match_expressions: None }

@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{CLUSTER_PORT, METRICS_PORT, REDIS_PORT};
+use super::{CLUSTER_PORT, OPEN_PORTS};
 use crate::cluster::{Cluster, SERVING_LABEL};
 
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
 pub fn for_cluster(cluster: &Cluster) -> Service {
-    let ports = [REDIS_PORT, CLUSTER_PORT, METRICS_PORT].into_iter();
+    let ports = OPEN_PORTS.into_iter();
     let ports = ports.filter(|&it| it != CLUSTER_PORT || cluster.has_cluster_port());
     to_any_node(cluster, cluster.name.clone(), ports)
 }

@@ -14,7 +14,7 @@ use rapidhash::v3::rapidhash_v3;
 use ringcache_control::{ShardId, Spec, ports, quantity};
 
 use super::secret::{IDENTITY_KEY, PASSWORD_KEY};
-use super::{CLUSTER_PORT, METRICS_PORT, REDIS_PORT, matching};
+use super::{METRICS_PORT, OPEN_PORTS, matching};
 use crate::cluster::Cluster;
 use crate::machine::ZONE_LABEL;
 
@@ -144,8 +144,7 @@ fn apart_from_own_shard(cluster: &Cluster, shard: ShardId) -> Affinity {
 }
 
 fn container(cluster: &Cluster, image: &NodeImage) -> Container {
-    let ports =
-        [REDIS_PORT, CLUSTER_PORT, METRICS_PORT, ("admin", ports::ADMIN), ("peer", ports::PEER)];
+    let ports = OPEN_PORTS.into_iter().chain([("admin", ports::ADMIN), ("peer", ports::PEER)]);
     Container {
         name: "node".into(),
         image: Some(cluster.image.as_ref().unwrap_or(&image.name).clone()),
@@ -153,7 +152,7 @@ fn container(cluster: &Cluster, image: &NodeImage) -> Container {
         command: Some(vec!["/cache-node".into(), "serve".into()]),
         args: Some(arguments(cluster)),
         env: Some(vec![pod_name_variable()]),
-        ports: Some(ports.map(container_port).into()),
+        ports: Some(ports.map(container_port).collect()),
         volume_mounts: Some([AUTH_VOLUME, IDENTITY_VOLUME, LOCK_VOLUME].map(mount).into()),
         resources: Some(resources(cluster)),
         readiness_probe: Some(Probe { failure_threshold: Some(1), ..probe("/readyz", 1) }),

@@ -6,7 +6,7 @@ mod reply;
 mod request;
 mod value;
 
-pub use number::parse_integer;
+pub use number::{format_double, parse_double, parse_integer};
 pub use reply::{Reply, Version, write_request};
 pub use request::{Limits, Parser, Progress, ProtocolError, Span};
 pub use value::Value;

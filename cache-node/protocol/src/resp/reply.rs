@@ -50,6 +50,49 @@ impl Reply<'_> {
         }
     }
 
+    pub fn null_array(&mut self) {
+        match self.version {
+            Version::Resp2 => self.out.extend_from_slice(b"*-1\r\n"),
+            Version::Resp3 => self.null(),
+        }
+    }
+
+    pub fn double(&mut self, number: f64) {
+        let text = super::format_double(number);
+        match self.version {
+            Version::Resp2 => self.bulk(text.as_bytes()),
+            Version::Resp3 => self.line(b',', &text),
+        }
+    }
+
+    pub fn boolean(&mut self, is_true: bool) {
+        match (self.version, is_true) {
+            (Version::Resp2, _) => self.integer(is_true.into()),
+            (Version::Resp3, true) => self.line(b'#', "t"),
+            (Version::Resp3, false) => self.line(b'#', "f"),
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &str) {
+        match self.version {
+            Version::Resp2 => self.bulk(digits.replace(['\r', '\n'], " ").as_bytes()),
+            Version::Resp3 => self.line(b'(', digits),
+        }
+    }
+
+    /// An array that no request has asked for.
+    pub fn push(&mut self, len: usize) {
+        self.length(if self.version == Version::Resp2 { b'*' } else { b'>' }, len);
+    }
+
+    /// For a header that is known only once what follows it, from `start` on, has been written.
+    pub fn insert_at(&mut self, start: usize, write: impl FnOnce(&mut Self)) {
+        let end = self.out.len();
+        write(self);
+        let header = self.out.len() - end;
+        self.out[start..].rotate_right(header);
+    }
+
     #[inline(always)]
     pub fn optional(&mut self, bytes: Option<&[u8]>) {
         match bytes {
@@ -60,11 +103,15 @@ impl Reply<'_> {
 
     /// Text for people to read, which RESP3 marks as such.
     pub fn text(&mut self, text: &str) {
+        self.verbatim(*b"txt", text.as_bytes());
+    }
+
+    pub fn verbatim(&mut self, format: [u8; 3], text: &[u8]) {
         if self.version == Version::Resp2 {
-            return self.bulk(text.as_bytes());
+            return self.bulk(text);
         }
         self.length(b'=', text.len() + 4);
-        self.out.extend([b"txt:", text.as_bytes(), b"\r\n"].concat());
+        self.out.extend([&format[..], b":", text, b"\r\n"].concat());
     }
 
     #[inline]
@@ -125,8 +172,8 @@ impl Reply<'_> {
     }
 }
 
-pub fn write_request<'a>(out: &mut Vec<u8>, arguments: impl ExactSizeIterator<Item = &'a [u8]>) {
+pub fn write_request<'a>(out: &mut Vec<u8>, arguments: impl Iterator<Item = &'a [u8]> + Clone) {
     let mut writer = Reply { out, version: Version::Resp2 };
-    writer.array(arguments.len());
+    writer.array(arguments.clone().count());
     arguments.for_each(|argument| writer.bulk(argument));
 }

@@ -35,6 +35,10 @@ pub enum ProtocolError {
     InlineTooLarge,
     #[error("unbalanced quotes in request")]
     UnbalancedQuotes,
+    #[error("line too long")]
+    LineTooLong,
+    #[error("not a memcached request")]
+    Foreign,
 }
 
 /// Where an argument lies, counted from the start of its request.
@@ -46,7 +50,7 @@ pub struct Span {
 
 impl Span {
     #[inline]
-    fn new(start: usize, end: usize) -> Self {
+    pub(crate) fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }
 
@@ -60,6 +64,8 @@ impl Span {
 pub enum Progress {
     /// The request has this many bytes. It may have no arguments, and then gets no reply.
     Complete(usize),
+    /// These many bytes hold several requests, and more of them are to come.
+    Part(usize),
     Incomplete,
 }
 
@@ -81,9 +87,20 @@ impl Parser {
         limits: &Limits,
         spans: &mut Vec<Span>,
     ) -> Result<Progress, ProtocolError> {
-        if input.first() != Some(&b'*') {
-            return self.parse_inline(input, limits, spans);
+        match input.first() {
+            Some(b'*') => self.parse_array(input, limits, spans),
+            _ => self.parse_inline(input, limits, spans),
         }
+    }
+
+    /// The same, for input that does not begin with an inline request.
+    #[inline(always)]
+    pub fn parse_array(
+        &mut self,
+        input: &[u8],
+        limits: &Limits,
+        spans: &mut Vec<Span>,
+    ) -> Result<Progress, ProtocolError> {
         // Spans are not kept while waiting, so that they need no memory limit of their own.
         if self.checked > 0 && self.arguments(input, limits, |_| {})? == Progress::Incomplete {
             return Ok(Progress::Incomplete);

@@ -9,8 +9,12 @@ pub enum Value<'a> {
     Integer(i64),
     Bulk(&'a [u8]),
     Null,
-    /// This many elements follow. A map has two for each pair.
-    Aggregate(usize),
+    Double(&'a [u8]),
+    /// This many elements follow.
+    Array(usize),
+    Set(usize),
+    /// This many pairs follow.
+    Map(usize),
 }
 
 impl<'a> Value<'a> {
@@ -27,24 +31,13 @@ impl<'a> Value<'a> {
             b'_' => Self::Null,
             b'$' | b'*' if line == b"-1" => Self::Null,
             b'$' | b'=' => Self::Bulk(rest.split_off(..len()? + 2)?.strip_suffix(b"\r\n")?),
-            b'*' | b'~' => Self::Aggregate(len()?),
-            b'%' => Self::Aggregate(len()? * 2),
+            b',' => Self::Double(line),
+            b'*' => Self::Array(len()?),
+            b'~' => Self::Set(len()?),
+            b'%' => Self::Map(len()?),
             _ => return None,
         };
         *input = rest;
         Some(value)
-    }
-
-    /// Takes one whole reply off the front of `input`, with all that is nested in it.
-    #[inline]
-    pub fn split_reply(input: &mut &'a [u8]) -> Option<&'a [u8]> {
-        let (mut rest, mut missing) = (*input, 1usize);
-        while missing > 0 {
-            missing -= 1;
-            if let Self::Aggregate(len) = Self::read(&mut rest)? {
-                missing = missing.checked_add(len)?;
-            }
-        }
-        input.split_off(..input.len() - rest.len())
     }
 }

@@ -16,7 +16,9 @@ pub struct Comparison {
 
 pub fn compare(requests: &[u32], limit_bytes: usize) -> Comparison {
     let slot_of = |key: &[u8]| u16::from_le_bytes([key[0], key[1]]) % 16384;
-    let store = Store::new(Config { limit_bytes, workers: 1, seed: 1, slot_of }).unwrap();
+    let store =
+        Store::new(Config { limit_bytes, workers: 1, seed: 1, slot_of, resident_bytes: || 0 })
+            .unwrap();
     let mut access = store.access(0);
     let mut items = 1;
     for request in requests {
@@ -24,7 +26,7 @@ pub fn compare(requests: &[u32], limit_bytes: usize) -> Comparison {
         let key = store.key(&bytes);
         if access.get(key).is_none() {
             access.make_room(VALUE.len()).unwrap();
-            access.put(key, Item { value: &VALUE, expiry: None }).unwrap();
+            access.put(key, Item::string(&VALUE, None)).unwrap();
             items = items.max(access.stats().keys as usize);
         }
     }

@@ -107,7 +107,7 @@ fn workers_that_share_a_full_store_lose_no_update_and_keep_the_limit() {
             assert_eq!(a, b);
             let count = a.map_or(0, |value| u32::from_le_bytes(value.try_into().unwrap())) + 1;
             for key in counters {
-                access.put(key, Item { value: &count.to_le_bytes(), expiry: None }).unwrap();
+                access.put(key, Item::string(&count.to_le_bytes(), None)).unwrap();
             }
             assert!(store.budget().used() <= LIMIT);
         }

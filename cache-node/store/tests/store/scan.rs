@@ -17,7 +17,10 @@ fn scan_through_churn(store: &Store, seed: u64) {
     while let Some(at) = cursor {
         let before = seen.len();
         cursor = store.access(NOW).scan(at, |key, _| {
-            assert!(seen.insert(u32::from_le_bytes(key.try_into().unwrap())), "returned twice");
+            assert!(
+                seen.insert(u32::from_le_bytes(key.bytes.try_into().unwrap())),
+                "returned twice"
+            );
             rng.random_bool(0.5)
         });
         for _ in 0..if seen.len() > before { 40 } else { 0 } {
@@ -54,5 +57,6 @@ fn one_slot_grows_through_nested_directories_and_shrinks_to_nothing() {
     assert!((1_199_000..1_200_000).all(|key| delete(&store, key)));
     while store.tidy(NOW) {}
     assert_eq!(store.access(NOW).stats().index_bytes, empty);
-    assert!(store.budget().used() <= 2 << 20);
+    // The index's first huge page, and the count of keys for each slot.
+    assert!(store.budget().used() <= (2 << 20) + (64 << 10));
 }

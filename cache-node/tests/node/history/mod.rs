@@ -22,8 +22,8 @@ const KEYS: usize = 3 * CLIENTS;
 const TIMEOUT_MS: u64 = 500;
 
 struct Record {
-    /// The plain port of each node.
-    addresses: Mutex<Vec<SocketAddr>>,
+    /// The plain port of each node, and its process id.
+    addresses: Mutex<Vec<(SocketAddr, u32)>>,
     keys: Vec<Mutex<KeyHistory>>,
     values_read: AtomicUsize,
     has_ended: AtomicBool,
@@ -46,7 +46,7 @@ fn run(mut cluster: Supervised, faults: usize) {
     let seed = rand::random::<u32>().into();
     println!("seed {seed}");
     let record = Record {
-        addresses: Mutex::new(cluster.nodes.iter().map(|node| node.redis).collect()),
+        addresses: Mutex::new(cluster.nodes.iter().map(|node| (node.redis, node.pid)).collect()),
         keys: (0..KEYS).map(|_| Mutex::default()).collect(),
         values_read: AtomicUsize::new(0),
         has_ended: AtomicBool::new(false),
@@ -61,7 +61,7 @@ fn run(mut cluster: Supervised, faults: usize) {
             record.await_reads();
             disturb(&mut cluster, record, round, &mut random);
             *record.addresses.lock().unwrap() =
-                cluster.nodes.iter().map(|node| node.redis).collect();
+                cluster.nodes.iter().map(|node| (node.redis, node.pid)).collect();
             cluster.await_whole();
         }
         record.await_reads();
@@ -74,6 +74,13 @@ fn run(mut cluster: Supervised, faults: usize) {
         assert_eq!(forbidden, None, "key {key}");
     }
     println!("{} values read, {} topologies", record.values_read.load(Relaxed), commits.len());
+}
+
+/// The port of a node that has ended may by now be another test's, and speak any protocol.
+fn connect((address, pid): (SocketAddr, u32)) -> Option<Client> {
+    let mut client = Client::try_connect(address)?;
+    let info = client.try_call("INFO server").ok().filter(|reply| reply.starts_with("$"))?;
+    info.text().contains(&format!("process_id:{pid}\r")).then_some(client)
 }
 
 /// Every other fault strikes a primary for certain.
@@ -148,7 +155,7 @@ impl Record {
         while !self.has_ended.load(Relaxed) {
             let addresses = self.addresses.lock().unwrap().clone();
             // Each is at home on one node, so that a frozen one does not catch all.
-            if let Some(mut connection) = Client::try_connect(addresses[client % addresses.len()]) {
+            if let Some(mut connection) = connect(addresses[client % addresses.len()]) {
                 while !self.has_ended.load(Relaxed)
                     && self.step(client, &mut connection, &mut random).is_ok()
                 {

@@ -1,7 +1,7 @@
 //! A blocking RESP client.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 
 use super::{PATIENCE, Reply};
@@ -31,9 +31,14 @@ impl Client {
         request
     }
 
-    /// Splits at spaces. `""` is an empty word.
+    /// Splits at spaces. `""` is an empty word, and `·` a space within one.
     pub fn encode_line(command: &str) -> Vec<u8> {
-        Self::encode(&command.split(' ').map(|word| word.trim_matches('"')).collect::<Vec<_>>())
+        Self::encode(
+            &command
+                .split(' ')
+                .map(|word| word.trim_matches('"').replace('·', " "))
+                .collect::<Vec<_>>(),
+        )
     }
 
     #[track_caller]
@@ -86,6 +91,16 @@ impl Client {
         for reply in self.pipeline(keys.into_iter().map(|key| request!["SET", key, value])) {
             assert_eq!(reply, "+OK");
         }
+    }
+
+    /// For protocols other than RESP: sends the text, and expects just that in return.
+    #[track_caller]
+    pub fn expect(&mut self, request: &str, reply: &str) {
+        self.send(request.replace('|', "\r\n").as_bytes());
+        let mut got = Vec::new();
+        (0..reply.matches('|').count())
+            .for_each(|_| _ = self.0.read_until(b'\n', &mut got).unwrap());
+        assert_eq!(String::from_utf8_lossy(&got).replace("\r\n", "|"), reply);
     }
 
     pub fn half_close(&mut self) {

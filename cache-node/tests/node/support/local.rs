@@ -1,6 +1,6 @@
 //! `cache-node local`.
 
-use super::{Node, Process};
+use super::{Node, Process, signal};
 
 /// Its fields follow the rows of the latest table that was read.
 pub struct Local {
@@ -44,6 +44,15 @@ impl Local {
         self.await_table();
     }
 
+    /// Ends a node as planned, and returns when its successor is in sync.
+    pub fn replace(&mut self, node: usize) {
+        let pid = self.nodes[node].pid;
+        signal("TERM", pid);
+        while self.nodes[node].pid == pid {
+            self.await_table();
+        }
+    }
+
     /// How many slots each primary serves.
     pub fn shares(&self) -> Vec<usize> {
         self.nodes.iter().map(|node| node.metric("slots")).filter(|&slots| slots > 0).collect()
@@ -56,10 +65,10 @@ impl Local {
         (self.names, self.roles, self.nodes) = Default::default();
         for row in lines.take_while(|line| !line.is_empty()) {
             let cells: Vec<_> = row.split_whitespace().collect();
-            let [redis, cluster, metrics] = [4, 5, 6].map(|cell| cells[cell].parse().unwrap());
+            let ports = std::array::from_fn(|nth| cells[4 + nth].parse().unwrap());
             self.names.push(cells[0].into());
             self.roles.push(cells[2].into());
-            self.nodes.push(Node { pid: cells[3].parse().unwrap(), redis, cluster, metrics });
+            self.nodes.push(Node::new(cells[3].parse().unwrap(), ports));
         }
     }
 }

@@ -10,6 +10,7 @@ mod reply;
 mod supervised;
 mod valve;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 pub use client::Client;
@@ -28,6 +29,32 @@ pub const MIB: usize = 1 << 20;
 
 /// Only a test that fails waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Repeats each task on a thread of its own, for as long as `change` takes.
+pub fn throughout<T: FnMut() + Send>(tasks: impl IntoIterator<Item = T>, change: impl FnOnce()) {
+    /// Also when `change` panics.
+    struct Stop<'a>(&'a AtomicBool);
+
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    let is_over = &AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for mut task in tasks {
+            scope.spawn(move || {
+                while !is_over.load(Relaxed) {
+                    task();
+                }
+                task();
+            });
+        }
+        let _stop = Stop(is_over);
+        change();
+    });
+}
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {

@@ -5,15 +5,23 @@ use std::ops::Deref;
 
 use super::{Client, Process, wait_until};
 
+const PORTS: [&str; 5] = ["redis", "cluster", "metrics", "memcached", "http"];
+
 #[derive(Clone, Debug)]
 pub struct Node {
     pub pid: u32,
     pub redis: SocketAddr,
     pub cluster: SocketAddr,
     pub metrics: SocketAddr,
+    pub memcached: SocketAddr,
+    pub http: SocketAddr,
 }
 
 impl Node {
+    pub fn new(pid: u32, [redis, cluster, metrics, memcached, http]: [SocketAddr; 5]) -> Self {
+        Self { pid, redis, cluster, metrics, memcached, http }
+    }
+
     pub fn client(&self) -> Client {
         Client::connect(self.redis)
     }
@@ -25,7 +33,7 @@ impl Node {
     /// The status and the body of the answer to, say, `GET /healthz`.
     pub fn http(&self, request: &str) -> (u16, String) {
         let mut client = Client::connect(self.metrics);
-        let request = format!("{request} HTTP/1.1\r\nHost: node\r\nConnection: close\r\n\r\n");
+        let request = format!("{request} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
         client.send(request.as_bytes());
         let answer = client.rest();
         let (head, body) = answer.split_once("\r\n\r\n").expect("an HTTP answer has a head");
@@ -38,6 +46,13 @@ impl Node {
         let (page, start) = (self.http("GET /metrics").1, format!("ringcache_{series} "));
         let value = page.lines().find_map(|line| line.strip_prefix(&start));
         value.unwrap_or_else(|| panic!("no {series} in\n{page}")).parse().unwrap()
+    }
+
+    /// How often it has run the command.
+    pub fn calls(&self, command: &str) -> usize {
+        let counts =
+            self.client().fields("INFO commandstats").remove(&format!("cmdstat_{command}"));
+        counts.map_or(0, |counts| counts.split(['=', ',']).nth(1).unwrap().parse().unwrap())
     }
 
     pub fn is_ready(&self) -> bool {
@@ -60,14 +75,16 @@ impl Server {
     }
 
     pub fn spawn(args: &[&str], environment: &[(&str, &str)]) -> Process {
-        let ports = ["--redis-port", "0", "--cluster-port", "0", "--metrics-port", "0"];
+        let ports = PORTS.map(|port| format!("--{port}-port=0"));
+        let ports = ports.each_ref().map(String::as_str);
         Process::spawn(&[&["serve", "--exit-with-stdin"], &ports[..], args].concat(), environment)
     }
 
     pub fn listening(process: Process) -> Self {
-        let [redis, cluster, metrics] =
-            ["redis", "cluster", "metrics"].map(|port| announced(&process, port));
-        Self { node: Node { pid: process.pid(), redis, cluster, metrics }, process }
+        Self {
+            node: Node::new(process.pid(), PORTS.map(|port| announced(&process, port))),
+            process,
+        }
     }
 }
 

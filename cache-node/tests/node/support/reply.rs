@@ -19,17 +19,17 @@ impl Reply {
             let len = || str::from_utf8(line).unwrap().parse::<usize>().unwrap();
             missing -= 1;
             match marker {
-                b'+' | b'-' | b':' | b'_' => {}
-                b'$' if line == b"-1" => {}
+                b'+' | b'-' | b':' | b'_' | b',' | b'#' | b'(' => {}
+                b'$' | b'*' if line == b"-1" => {}
                 b'$' | b'=' => {
                     let mut body = vec![0; len() + 2];
                     input.read_exact(&mut body)?;
                     assert!(body.ends_with(b"\r\n"), "a string is longer than it says");
                     bytes.extend_from_slice(&body);
                 }
-                b'*' | b'~' => missing += len(),
+                b'*' | b'~' | b'>' => missing += len(),
                 b'%' => missing += 2 * len(),
-                _ => panic!("not a reply: {:?}", Self(bytes)),
+                _ => return Err(io::Error::other(format!("not a reply: {:?}", Self(bytes)))),
             }
         }
         Ok(Self(bytes))
@@ -75,7 +75,7 @@ impl Reply {
     /// Of an array or a set, or a map's keys and values in turn.
     #[track_caller]
     pub fn items(&self) -> Vec<Self> {
-        let mut rest = self.after_line(b"*~%");
+        let mut rest = self.after_line(b"*~%>");
         std::iter::from_fn(|| Self::read(&mut rest).ok()).collect()
     }
 

@@ -1,0 +1,198 @@
+//! What a script can see: no files, no OS, no bytecode, and nothing that outlasts it.
+
+use std::rc::Rc;
+
+use mlua::chunk::ChunkMode;
+use mlua::{Function, IntoLuaMulti, Lua, LuaString, MultiValue, Result, Table, Value};
+
+use super::interpreter::Run;
+use super::{bit, json, msgpack, redis, replies, strings, structs};
+use crate::batch::Args;
+
+const FUNCTIONS: &str = "_VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget \
+    select setmetatable tonumber tostring type";
+/// Lua's own overflows in working out the length of a wide range, and crashes.
+const UNPACK: &str = "local unpack, tonumber, error = unpack, tonumber, error
+    return function(...)
+        local _, first, last = ...
+        local low, high = tonumber(first) or 1, tonumber(last) or 1
+        if low > -2^30 and low < 2^30 and high > -2^30 and high < 2^30 then
+            return unpack(...)
+        end
+        error('too many results to unpack', 2)
+    end";
+/// The collector's settings would outlast the script.
+const COLLECT_GARBAGE: &str = "local collect = collectgarbage
+    return function(option, size)
+        if option == 'stop' or option == 'setpause' or option == 'setstepmul' then return 0 end
+        return collect(option, size)
+    end";
+const READ_ONLY: &str = "Attempt to modify a readonly table";
+
+pub struct Sandbox {
+    /// Scripts reach it only through a table that refuses writes.
+    globals: Table,
+    environment: Table,
+    /// Lua's own, these two.
+    pub pcall: Function,
+    pub seed_random: Function,
+}
+
+impl Sandbox {
+    pub fn new(lua: &Lua, run: &Rc<Run>) -> Result<Self> {
+        let (standard, globals, redis) =
+            (lua.globals(), lua.create_table()?, redis::library(lua, run)?);
+        for name in FUNCTIONS.split_whitespace() {
+            globals.set(name, standard.get::<Value>(name)?)?;
+        }
+        for (name, source) in [("unpack", UNPACK), ("collectgarbage", COLLECT_GARBAGE)] {
+            globals.set(name, lua.load(source).set_name(format!("={name}")).eval::<Function>()?)?;
+        }
+        let [string, table, math, coroutine] =
+            ["string", "table", "math", "coroutine"].map(|name| standard.get::<Table>(name));
+        let (string, table, coroutine, pcall) =
+            (string?, table?, coroutine?, standard.get::<Function>("pcall")?);
+        let math = math?;
+        let seed_random = math.get("randomseed")?;
+        strings::replace_functions(lua, &string, run)?;
+        string.set("dump", Value::Nil)?;
+        lua.type_metatable::<LuaString>().map_or(Ok(()), |it| it.set("__metatable", false))?;
+        // These write past a table's guard.
+        globals.set("rawset", checked_rawset(lua, standard.get("rawset")?)?)?;
+        table.set("insert", checked_insert(lua, table.get("insert")?)?)?;
+        // These would catch the error that stops a script.
+        globals.set("pcall", catching(lua, run, pcall.clone())?)?;
+        coroutine.set("resume", catching(lua, run, coroutine.get("resume")?)?)?;
+        globals.set("xpcall", with_handler(lua, globals.get("pcall")?)?)?;
+        let libraries = [
+            ("string", string),
+            ("table", table),
+            ("math", math),
+            ("coroutine", coroutine),
+            ("redis", redis.clone()),
+            ("server", redis),
+            ("cjson", json::library(lua, run)?),
+            ("cmsgpack", msgpack::library(lua, run)?),
+            ("bit", bit::library(lua)?),
+            ("struct", structs::library(lua, run)?),
+        ];
+        for (name, library) in libraries {
+            globals.set(name, guarded(lua, library)?)?;
+        }
+        let environment = guarded(lua, globals.clone())?;
+        globals.set("_G", &environment)?;
+        let inherited = environment.clone();
+        let load = move |lua: &Lua, source: LuaString| match compile(
+            lua,
+            &inherited,
+            &source.as_bytes(),
+        ) {
+            Ok(function) => function.into_lua_multi(lua),
+            Err(error) => (Value::Nil, replies::describe(&error).0).into_lua_multi(lua),
+        };
+        globals.set("loadstring", lua.create_function(load)?)?;
+        let unknown = lua.create_function(|_, (_, name): (Table, Value)| -> Result<()> {
+            let name = name.to_string()?;
+            Err(mlua::Error::runtime(format!(
+                "Script attempted to access nonexistent global variable '{name}'"
+            )))
+        })?;
+        globals.set_metatable(Some(lua.create_table_from([("__index", unknown)])?))?;
+        Ok(Self { globals, environment, pcall, seed_random })
+    }
+
+    pub fn compile(&self, lua: &Lua, source: &[u8]) -> Result<Function> {
+        compile(lua, &self.environment, source)
+    }
+
+    pub fn prepare(&self, lua: &Lua, args: &Args, key_count: usize) -> Result<()> {
+        self.globals.raw_set(
+            "KEYS",
+            lua.create_sequence_from(args.from(3).take(key_count).map(LuaString::wrap))?,
+        )?;
+        self.globals.raw_set(
+            "ARGV",
+            lua.create_sequence_from(args.from(3 + key_count).map(LuaString::wrap))?,
+        )
+    }
+
+    pub fn forget_arguments(&self) -> Result<()> {
+        ["KEYS", "ARGV"].into_iter().try_for_each(|name| self.globals.raw_set(name, Value::Nil))
+    }
+}
+
+fn compile(lua: &Lua, environment: &Table, source: &[u8]) -> Result<Function> {
+    let chunk = lua.load(source).set_name("@user_script").set_mode(ChunkMode::Text);
+    chunk.set_environment(environment.clone()).into_function()
+}
+
+/// An empty table that reads as the other, and cannot be changed.
+fn guarded(lua: &Lua, table: Table) -> Result<Table> {
+    let (guard, rules) = (lua.create_table()?, lua.create_table()?);
+    rules.set("__index", table)?;
+    rules.set(
+        "__newindex",
+        lua.create_function(|_, ()| Err::<(), _>(mlua::Error::runtime(READ_ONLY)))?,
+    )?;
+    rules.set("__metatable", READ_ONLY)?;
+    guard.set_metatable(Some(rules))?;
+    Ok(guard)
+}
+
+fn refuse_guarded(arguments: &MultiValue) -> Result<()> {
+    let rules = arguments.front().and_then(Value::as_table).and_then(Table::metatable);
+    match rules
+        .is_some_and(|it| it.raw_get::<String>("__metatable").is_ok_and(|it| it == READ_ONLY))
+    {
+        true => Err(mlua::Error::runtime(READ_ONLY)),
+        false => Ok(()),
+    }
+}
+
+fn checked_rawset(lua: &Lua, rawset: Function) -> Result<Function> {
+    lua.create_function(move |_, arguments| {
+        refuse_guarded(&arguments).and_then(|()| rawset.call::<Value>(arguments))
+    })
+}
+
+fn checked_insert(lua: &Lua, insert: Function) -> Result<Function> {
+    lua.create_function(move |lua, arguments: MultiValue| {
+        refuse_guarded(&arguments)?;
+        let position = arguments.get(1).filter(|_| arguments.len() > 2).cloned();
+        match position.map(|position| lua.unpack::<i32>(position)).transpose()? {
+            // Lua would shift every position from there on, for minutes.
+            Some(..0) => Err(mlua::Error::runtime("position out of bounds")),
+            _ => insert.call::<()>(arguments),
+        }
+    })
+}
+
+/// As in Redis, a command's error is caught as its text.
+fn catching(lua: &Lua, run: &Rc<Run>, catch: Function) -> Result<Function> {
+    let run = run.clone();
+    lua.create_function(move |lua, arguments: MultiValue| {
+        let mut results = catch.call::<MultiValue>(arguments)?;
+        if results.front() == Some(&Value::Boolean(false)) {
+            run.check()?;
+            if let Some(error) = results.get_mut(1) {
+                let (message, has_code) = replies::describe_value(error);
+                if has_code || error.is_error() {
+                    *error = Value::String(lua.create_string(message)?);
+                }
+            }
+        }
+        Ok(results)
+    })
+}
+
+/// Lua's own `xpcall` would run the handler where the time limit cannot reach it.
+fn with_handler(lua: &Lua, pcall: Function) -> Result<Function> {
+    lua.create_function(move |_, (function, handler): (Value, Function)| {
+        let mut results = pcall.call::<MultiValue>(function)?;
+        if results.front() == Some(&Value::Boolean(false)) {
+            let handled = handler.call(results.pop_back())?;
+            results.push_back(handled);
+        }
+        Ok(results)
+    })
+}

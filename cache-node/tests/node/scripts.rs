@@ -1,0 +1,131 @@
+//! What a script may do, and where the cluster keeps it.
+
+use crate::memory::assert_peak_of_a_release_within;
+use crate::support::{Client, Local, MIB, Reply, Server, request};
+
+fn eval(client: &mut Client, script: &str) -> Reply {
+    client.exchange(&request!["EVAL", script, "0"])
+}
+
+#[track_caller]
+fn assert_refused(client: &mut Client, script: &str, why: &str) {
+    let reply = eval(client, script);
+    assert!(reply.starts_with("-") && format!("{reply:?}").contains(why), "{script}: {reply:?}");
+    assert_eq!(eval(client, "return redis.call('PING')"), "+PONG");
+}
+
+#[test]
+fn it_has_no_files_no_os_no_bytecode_and_leaves_nothing_behind() {
+    let server = Server::start(&[]);
+    let client = &mut server.client();
+    for name in
+        "io os debug package require dofile loadfile load print getfenv setfenv newproxy".split(' ')
+    {
+        assert_refused(client, &format!("return {name}"), "nonexistent global");
+    }
+    assert_eq!(
+        eval(
+            client,
+            "return {string.dump == nil, loadstring('\\27Lua') == nil, loadstring('return 7')()}"
+        ),
+        "*3|:1|:1|:7"
+    );
+    assert_refused(client, "\x1bLuaQ", "Error compiling");
+    for change in [
+        "x = 1",
+        "redis.call = nil",
+        "string.rep = nil",
+        "rawset(_G, 'x', 1)",
+        "table.insert(cjson, 1)",
+        "loadstring('x = 1')()",
+    ] {
+        assert_refused(client, change, "readonly table");
+    }
+    assert_refused(client, "return unpack({}, 0, 2^31 - 1)", "too many results");
+    assert_refused(client, "return unpack({1}, -2^31)", "too many results");
+    assert_eq!(eval(client, "return collectgarbage('setpause', 1e5)"), ":0");
+    assert_eq!(
+        eval(client, "for i = 1, 5e4 do local _ = string.rep('x', 500) .. i end return 1"),
+        ":1"
+    );
+    assert_refused(client, "setmetatable(_G, {})", "protected metatable");
+    assert_refused(client, "getmetatable('').__index = {}", "attempt to index");
+    assert_refused(client, "redis.call('MULTI')", "not allowed from script");
+    assert_refused(client, "redis.call('node_unlock', '', 'a')", "Unknown Redis command");
+    assert_refused(client, "#!lua flags=no-writes\nredis.call('SET', 'a', 1)", "read-only");
+    assert_refused(
+        client,
+        "redis.call('SET', 'a', 'x') redis.call('INCR', 'a')",
+        "ERR value is not an integer",
+    );
+}
+
+#[test]
+fn it_is_stopped_in_time_however_it_resists() {
+    let server = Server::start(&[]);
+    for script in [
+        "while true do pcall(function() while true do end end) end",
+        "local function spin() while true do end end while true do xpcall(spin, spin) end",
+        "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+        "return string.find(string.rep('a', 1e5), string.rep('.-', 20) .. 'b')",
+        "local t = {} for i = 1, 40 do t = {t, t} end return t",
+    ] {
+        assert_refused(&mut server.client(), script, "stopped after");
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads the peak resident size from /proc")]
+fn it_is_stopped_at_its_memory_and_may_still_handle_the_largest_value() {
+    let server = Server::start(&["--memory", "64Mi"]);
+    let client = &mut server.client();
+    client.set_all((0..6000).map(|nth| nth.to_string()), &[b'.'; 10_000]);
+    let shared = "local t = {string.rep('x', 1e4)} for i = 1, 14 do t = {t, t} end return";
+    assert_refused(client, "local s = 'x' while true do s = s .. s end", "not enough memory");
+    assert_refused(client, "local t = {} while true do t[#t + 1] = {} end", "not enough memory");
+    assert_refused(client, &format!("{shared} t"), "would pass the limit");
+    assert_refused(client, &format!("{shared} cjson.encode(t)"), "not enough memory");
+    assert_refused(client, &format!("{shared} cmsgpack.pack(t)"), "not enough memory");
+    assert_refused(client, "local t = {} t[1] = t return t", "stack limit");
+    let echo = "redis.call('SET', 'large', ARGV[1]) return #redis.call('GET', 'large')";
+    assert_eq!(
+        client.exchange(&request!["EVAL", echo, "0", vec![b'.'; 4 * MIB]]).integer() as usize,
+        4 * MIB
+    );
+    assert_peak_of_a_release_within(&server, 64 * MIB);
+}
+
+#[test]
+fn every_node_finds_a_script_after_a_flush_a_move_and_a_switchover() {
+    let mut local = Local::calm("2", "1", &[]);
+    let mut client = local.nodes[0].client();
+    let loaded = client.exchange(&request!["SCRIPT", "LOAD", "return 1"]).text();
+    let run = eval(&mut client, "return redis.sha1hex('return 2')").text();
+    assert_eq!(eval(&mut client, "return 2"), ":2");
+    assert_eq!(client.call("FLUSHALL"), "+OK");
+    local.replace(2);
+    local.scale("--shards 3");
+    for mut client in local.nodes.iter().map(|node| node.client()) {
+        assert_eq!(client.call(&format!("EVALSHA {loaded} 1 key")), ":1");
+        let lines = ["MULTI".into(), format!("EVALSHA {run} 2 a b"), "EXEC".into()];
+        assert_eq!(client.pipeline(lines.map(|line| Client::encode_line(&line)))[2], "*1|:2");
+        assert_eq!(client.call("DBSIZE"), ":0");
+    }
+    assert_eq!(client.call("SCRIPT FLUSH"), "+OK");
+    assert_eq!(local.nodes[5].client().call(&format!("SCRIPT EXISTS {loaded}")), "*1|:0");
+    assert!(client.call(&format!("EVALSHA {loaded} 0")).starts_with("-NOSCRIPT"));
+}
+
+#[test]
+fn across_shards_it_may_name_keys_at_random_but_not_without_end() {
+    let local = Local::three_shards(&[]);
+    let client = &mut local.nodes[0].client();
+    let random = "for i = 1, 20 do redis.call('SET', math.random(1e9) .. ':' .. i, 1) end return 1";
+    assert_eq!(
+        client.pipeline([request!["EVAL", random, "0"], request!["EVAL", random, "0"]])[1],
+        ":1"
+    );
+    assert_eq!(client.call("DBSIZE"), ":40");
+    let endless = "local s = string.rep('a', 6e4) for i = 1, 5000 do redis.call('GET', i .. s) end";
+    assert_refused(client, endless, "undeclared keys");
+}
