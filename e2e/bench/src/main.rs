@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 
 use crate::cores::Cores;
 use crate::server::{Launcher, Programs, answer_loop, tether};
-use crate::suite::{cluster, limit, memory, migration, pauses, speed};
+use crate::suite::{cluster, families, limit, memory, migration, pauses, speed};
 
 /// Benchmarks ringcache beside Valkey and Redis. With no command, runs `speed` and `memory`.
 #[derive(Parser)]
@@ -42,6 +42,8 @@ enum Command {
 enum Suite {
     /// Operations per server CPU-second, on one core
     Speed(speed::Options),
+    /// The same for each family of commands and each protocol, on small and large values
+    Families(families::Options),
     /// Resident bytes per item beyond key and value
     Memory(memory::Options),
     /// Peak resident size under a memory limit, while value sizes swing
@@ -67,6 +69,7 @@ fn main() -> Result<()> {
     println!("{}", report::machine::describe()?);
     suites.iter().try_for_each(|suite| match suite {
         Suite::Speed(options) => speed::run(&launcher, options),
+        Suite::Families(options) => families::run(&launcher, options),
         Suite::Memory(options) => memory::run(&launcher, options),
         Suite::Limit(options) => limit::run(&launcher, options),
         Suite::Cluster(options) => cluster::run(&launcher, options),

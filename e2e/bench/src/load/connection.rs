@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::Shape;
 use super::item::{Item, KEY_PREFIX};
+use super::pattern::Pattern;
 use super::reply::{BadReply, Checker, LONGEST_LINE_BYTES};
-use super::request::Template;
 
 pub struct Connection {
     stream: TcpStream,
-    template: Template,
+    template: Pattern,
     checker: Checker,
     pipeline: usize,
     /// Empty while the connection is idle.
@@ -32,7 +32,7 @@ impl Connection {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
-        let template = Template::new(shape.command, shape.value_bytes);
+        let template = shape.command.request(shape.value_bytes);
         let checker = Checker::new(shape.command, shape.value_bytes);
         let pipeline = shape.pipeline.get();
         Ok(Self {

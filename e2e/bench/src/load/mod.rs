@@ -6,6 +6,7 @@
 
 mod connection;
 pub mod item;
+pub mod pattern;
 mod reply;
 pub mod request;
 
@@ -119,7 +120,6 @@ mod tests {
     use std::net::TcpListener;
     use std::thread;
 
-    use super::request::Template;
     use super::*;
 
     /// Sends `SET`s three at a time, to a server that gives `replies` a byte at a time.
@@ -131,7 +131,7 @@ mod tests {
         thread::spawn(move || -> std::io::Result<()> {
             let (mut stream, _) = listener.accept()?;
             stream.set_nodelay(true)?;
-            let mut request = Template::new(Command::Set, value_bytes).bytes().to_vec();
+            let mut request = Command::Set.request(value_bytes).bytes().to_vec();
             for reply in replies {
                 stream.read_exact(&mut request)?;
                 reply.bytes().try_for_each(|byte| stream.write_all(&[byte]))?;

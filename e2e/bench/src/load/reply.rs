@@ -1,6 +1,7 @@
 //! Every request has exactly one right reply. Anything else ends the run.
 
 use super::item::Item;
+use super::pattern::Pattern;
 use super::request::Command;
 
 const OK: &[u8] = b"+OK\r\n";
@@ -22,12 +23,14 @@ pub enum BadReply {
 pub enum Checker {
     Ok,
     Value { header: Vec<u8>, value_bytes: usize },
+    Other(Pattern),
 }
 
 impl Checker {
     pub fn new(command: Command, value_bytes: usize) -> Self {
         match command {
             Command::Set => Self::Ok,
+            Command::Other(exchange) => Self::Other(Pattern::new(&exchange.reply, value_bytes)),
             Command::Get => {
                 Self::Value { header: format!("${value_bytes}\r\n").into(), value_bytes }
             }
@@ -38,6 +41,7 @@ impl Checker {
     pub fn reply_bytes(&self) -> usize {
         match self {
             Self::Ok => OK.len(),
+            Self::Other(pattern) => pattern.bytes().len(),
             Self::Value { header, value_bytes } => header.len() + value_bytes + 2,
         }
     }
@@ -54,6 +58,12 @@ impl Checker {
                 let right = item.has_value(value) && end == b"\r\n";
                 if right { Ok(true) } else { Err(BadReply::WrongValue) }
             }
+            Self::Other(pattern) => match input.get(..self.reply_bytes()) {
+                Some(reply) if !pattern.matches(reply, item) => Err(BadReply::Unexpected(
+                    reply[..reply.len().min(LONGEST_LINE_BYTES)].escape_ascii().to_string(),
+                )),
+                reply => Ok(reply.is_some()),
+            },
             _ => self.diagnose(input).map_or(Ok(false), Err),
         }
     }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-use super::item::{Item, KEY_BYTES, KEY_DIGITS, KEY_PREFIX};
+use super::item::KEY_PREFIX;
+use super::pattern::{DIGITS, Pattern, VALUE, resp};
 
 /// Long enough that nothing expires during a run.
 const TTL_SECONDS: &str = "3600";
@@ -13,6 +14,16 @@ const TTL_SECONDS: &str = "3600";
 pub enum Command {
     Get,
     Set,
+    #[value(skip)]
+    Other(&'static Exchange),
+}
+
+/// The texts of two [`Pattern`]s.
+#[derive(Debug, PartialEq)]
+pub struct Exchange {
+    pub name: &'static str,
+    pub request: String,
+    pub reply: String,
 }
 
 impl fmt::Display for Command {
@@ -20,53 +31,31 @@ impl fmt::Display for Command {
         f.write_str(match self {
             Self::Get => "GET",
             Self::Set => "SET",
+            Self::Other(exchange) => exchange.name,
         })
     }
 }
 
-pub struct Template {
-    bytes: Vec<u8>,
-    digits_at: usize,
-    /// Empty for `GET`.
-    value: std::ops::Range<usize>,
-}
-
-impl Template {
-    pub fn new(command: Command, value_bytes: usize) -> Self {
-        let arguments = match command {
-            Command::Get => 2,
-            Command::Set => 5,
+impl Command {
+    pub fn request(self, value_bytes: usize) -> Pattern {
+        let text = match self {
+            Self::Get => resp(&format!("GET {KEY_PREFIX}{DIGITS}"), value_bytes),
+            Self::Set => {
+                resp(&format!("SET {KEY_PREFIX}{DIGITS} {VALUE} EX {TTL_SECONDS}"), value_bytes)
+            }
+            Self::Other(exchange) => exchange.request.clone(),
         };
-        let mut text = format!("*{arguments}\r\n$3\r\n{command}\r\n${KEY_BYTES}\r\n{KEY_PREFIX}");
-        let digits_at = text.len();
-        text += &format!("{}\r\n", "0".repeat(KEY_DIGITS));
-        let mut value = 0..0;
-        if command == Command::Set {
-            text += &format!("${value_bytes}\r\n");
-            value = text.len()..text.len() + value_bytes;
-            text += &"0".repeat(value_bytes);
-            text += &format!("\r\n$2\r\nEX\r\n${}\r\n{TTL_SECONDS}\r\n", TTL_SECONDS.len());
-        }
-        Self { bytes: text.into_bytes(), digits_at, value }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    /// Turns `request`, a copy of this template, into the request for `item`.
-    pub fn patch(&self, request: &mut [u8], item: Item) {
-        request[self.digits_at..][..KEY_DIGITS].copy_from_slice(&item.key_digits());
-        item.write_value(&mut request[self.value.clone()]);
+        Pattern::new(&text, value_bytes)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::load::item::Item;
 
     fn request(command: Command, item: Item) -> Vec<u8> {
-        let template = Template::new(command, 11);
+        let template = command.request(11);
         let mut request = template.bytes().to_vec();
         template.patch(&mut request, item);
         request

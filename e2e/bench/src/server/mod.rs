@@ -16,7 +16,7 @@ use self::client::Client;
 use self::process::Process;
 pub use self::programs::{Kind, Programs};
 use crate::cores::Cores;
-use crate::load::request::{self, Template};
+use crate::load::request;
 
 /// More than any suite stores by default, so that the node evicts nothing.
 const AMPLE_MEMORY: &str = "4Gi";
@@ -63,6 +63,7 @@ impl Launcher {
         let (process, address) = match kind {
             Kind::Ringcache => start_node(command, setup),
             Kind::Valkey | Kind::Redis => start_peer(command, setup),
+            Kind::Memcached => start_memcached(command),
             Kind::Limit => start_answer_loop(command, setup),
         }
         .with_context(|| format!("starting {kind}"))?;
@@ -119,7 +120,9 @@ fn start_node(mut command: Command, setup: Setup) -> Started {
         Setup::Speed { .. } | Setup::Memory => AMPLE_MEMORY.into(),
     };
     command.args(["serve", "--memory", &memory, "--workers", "1"]);
-    command.args(["--redis-port", "0", "--cluster-port", "0", "--metrics-port", "0"]);
+    command.args(
+        ["redis", "cluster", "metrics", "memcached", "http"].map(|port| format!("--{port}-port=0")),
+    );
     start_announcing(command)
 }
 
@@ -127,7 +130,7 @@ fn start_answer_loop(mut command: Command, setup: Setup) -> Started {
     let Setup::Speed { value_bytes } = setup else {
         bail!("it stores nothing, so only `speed` can measure it");
     };
-    let request_bytes = Template::new(request::Command::Set, value_bytes).bytes().len();
+    let request_bytes = request::Command::Set.request(value_bytes).bytes().len();
     command.args(["answer-loop", "--request-bytes", &request_bytes.to_string()]);
     start_announcing(command)
 }
@@ -135,12 +138,28 @@ fn start_answer_loop(mut command: Command, setup: Setup) -> Started {
 /// Starts a server that picks its own port and prints it.
 fn start_announcing(mut command: Command) -> Started {
     let process = Process::spawn(&mut command)?;
-    let line = process.first_line()?;
-    let address = line
-        .strip_prefix("redis ")
-        .and_then(|address| address.trim().parse::<SocketAddr>().ok())
-        .filter(|address| address.ip().is_loopback())
-        .with_context(|| format!("it printed {line:?} in place of `redis 127.0.0.1:PORT`"))?;
+    let address = announced(&process, "redis")?;
+    Ok((process, address))
+}
+
+/// Ports must be asked for in the order in which they are printed.
+pub fn announced(process: &Process, port: &str) -> Result<SocketAddr> {
+    loop {
+        if let Some(address) = process.next_line()?.strip_prefix(port) {
+            let address =
+                address.trim().parse::<SocketAddr>().ok().filter(|it| it.ip().is_loopback());
+            return address.with_context(|| format!("its {port} port is not on loopback"));
+        }
+    }
+}
+
+fn start_memcached(mut command: Command) -> Started {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    command.args(["--listen=127.0.0.1", "--threads=1", "--memory-limit=4096", "--user=nobody"]);
+    // It would otherwise turn to another connection after 20 requests of a pipeline.
+    command.args(["--max-reqs-per-event=1000", &format!("--port={}", address.port())]);
+    let mut process = Process::spawn(&mut command)?;
+    process.wait_until(|| Client::connect(address).map(drop))?;
     Ok((process, address))
 }
 

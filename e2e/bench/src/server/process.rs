@@ -37,7 +37,7 @@ impl Process {
         Pid::from_raw(self.child.id().cast_signed())
     }
 
-    pub fn first_line(&self) -> Result<String> {
+    pub fn next_line(&self) -> Result<String> {
         self.stdout_lines.recv_timeout(START_TIMEOUT).map_err(|error| match error {
             RecvTimeoutError::Timeout => anyhow!("it printed nothing in {START_TIMEOUT:?}"),
             RecvTimeoutError::Disconnected => anyhow!("it ended without printing its address"),
@@ -138,7 +138,7 @@ mod tests {
     fn the_family_includes_what_the_server_started() {
         let script = "sleep 60 & echo $!; wait";
         let process = Process::spawn(Command::new("sh").args(["-c", script])).unwrap();
-        let sleeper = Pid::from_raw(process.first_line().unwrap().parse().unwrap());
+        let sleeper = Pid::from_raw(process.next_line().unwrap().parse().unwrap());
         assert_eq!(process.family(), [process.pid(), sleeper]);
     }
 

@@ -14,6 +14,8 @@ pub enum Kind {
     Ringcache,
     Valkey,
     Redis,
+    #[value(skip)]
+    Memcached,
     /// An epoll loop that only answers `+OK`, for the `SET` cells of `speed`
     Limit,
 }
@@ -30,6 +32,7 @@ impl fmt::Display for Kind {
             Self::Ringcache => "ringcache",
             Self::Valkey => "Valkey",
             Self::Redis => "Redis",
+            Self::Memcached => "memcached",
             Self::Limit => "the limit",
         })
     }
@@ -46,6 +49,9 @@ pub struct Programs {
     /// Path of redis-server
     #[arg(long, global = true, env = "BENCH_REDIS", default_value = "redis-server")]
     redis: PathBuf,
+    /// Path of memcached
+    #[arg(long, global = true, env = "BENCH_MEMCACHED", default_value = "memcached")]
+    memcached: PathBuf,
 }
 
 impl Programs {
@@ -54,6 +60,7 @@ impl Programs {
             Kind::Ringcache => &self.node,
             Kind::Valkey => &self.valkey,
             Kind::Redis => &self.redis,
+            Kind::Memcached => &self.memcached,
             Kind::Limit => Path::new(THIS_PROGRAM),
         }
     }

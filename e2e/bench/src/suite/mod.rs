@@ -1,6 +1,7 @@
 //! One module per question that the benchmark answers.
 
 pub mod cluster;
+pub mod families;
 pub mod limit;
 pub mod memory;
 pub mod migration;

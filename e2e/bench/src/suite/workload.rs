@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use hdrhistogram::Histogram;
 
-use crate::load::item::{self, KEY_BYTES};
+use crate::load::item::{self, Item, KEY_BYTES};
 use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::grouped;
@@ -93,21 +93,29 @@ impl Workload {
             value_bytes: self.value_size,
             connections: self.connections,
         };
-        let pids = server.process.family();
-        let mut items = item::uniform(self.keys.get(), round as u64);
-        let mut load = Load::connect(server.address, shape).with_context(context)?;
-        load.run(&mut items, WARM_UP, None).with_context(context)?;
-
-        // Nothing is in flight at either reading, so the time is that of the replies counted.
-        let (cpu_before, start) = (cpu_time(&pids)?, Instant::now());
-        let operations =
-            load.run(&mut items, self.seconds, round_trips_ns).with_context(context)?;
-        let (elapsed, cpu_after) = (start.elapsed(), cpu_time(&pids)?);
-        Ok(Sample { operations, elapsed, server_cpu: cpu_after - cpu_before })
+        let items = item::uniform(self.keys.get(), round as u64);
+        Sample::take(server, shape, items, self.seconds, round_trips_ns).with_context(context)
     }
 }
 
 impl Sample {
+    pub fn take(
+        server: &Server,
+        shape: Shape,
+        mut items: impl Iterator<Item = Item>,
+        duration: Duration,
+        round_trips_ns: Option<&mut Histogram<u64>>,
+    ) -> Result<Self> {
+        let (pids, mut load) = (server.process.family(), Load::connect(server.address, shape)?);
+        load.run(&mut items, WARM_UP.min(duration), None)?;
+
+        // Nothing is in flight at either reading, so the time is that of the replies counted.
+        let (cpu_before, start) = (cpu_time(&pids)?, Instant::now());
+        let operations = load.run(&mut items, duration, round_trips_ns)?;
+        let (elapsed, cpu_after) = (start.elapsed(), cpu_time(&pids)?);
+        Ok(Self { operations, elapsed, server_cpu: cpu_after - cpu_before })
+    }
+
     pub fn per_cpu_second(&self) -> f64 {
         self.operations as f64 / self.server_cpu.as_secs_f64()
     }
