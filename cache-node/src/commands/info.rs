@@ -86,6 +86,7 @@ fn memory(call: &Call, stats: &Stats) -> Vec<String> {
         format!("used_memory_index:{}", stats.store.index_bytes),
         format!("maxmemory:{}", budget.limit()),
         "maxmemory_policy:allkeys-lru".into(),
+        format!("number_of_cached_scripts:{}", call.worker.node.scripts.count()),
     ]
 }
 

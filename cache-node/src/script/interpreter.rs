@@ -1,29 +1,30 @@
 //! A worker's Lua state, with its limits of time and memory.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::time::Instant;
 
 use lru::LruCache;
+use mlua::debug::Debug;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, StdLib, Value, VmState};
 use ringcache_protocol::resp::{Reply, Version};
-use ringcache_store::{Access, Charge};
+use ringcache_store::Access;
 
+use super::json;
+use super::memory::{Memory, VALUE_BYTES};
 use super::redis::{self, Bridge};
 use super::replies::{self, Writer};
 use super::sandbox::Sandbox;
 use super::sources::digest;
 use crate::batch::Args;
 use crate::commands::{Error, Executor};
-use crate::limits::{Limits, SCRIPT_TIME};
+use crate::limits::SCRIPT_TIME;
 use crate::worker::Worker;
 
 const COMPILED_SCRIPTS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 /// Between two looks at the clock.
 const INSTRUCTIONS: u32 = 1000;
-/// What Lua takes for a string in a table, beyond its bytes.
-pub const VALUE_BYTES: usize = 64;
 
 pub struct Interpreter {
     lua: Lua,
@@ -31,6 +32,7 @@ pub struct Interpreter {
     /// By source.
     compiled: LruCache<Box<[u8]>, Function>,
     compiled_bytes: usize,
+    most_compiled_bytes: usize,
     run: Rc<Run>,
 }
 
@@ -44,14 +46,13 @@ pub struct Script<'a> {
 
 /// What Lua's callbacks know of the script that is running.
 pub struct Run {
-    limits: &'static Limits,
     deadline: Cell<Instant>,
     /// No `pcall` may catch the error that ends it.
     pub is_aborted: Cell<bool>,
     /// In which it reads replies.
     pub version: Cell<Version>,
-    /// All that Lua may take.
-    allowance: RefCell<Charge>,
+    pub json: Rc<Cell<json::Settings>>,
+    pub memory: Memory,
 }
 
 impl Run {
@@ -65,22 +66,15 @@ impl Run {
         Ok(())
     }
 
-    /// What the cache hands a script does not use up the script's own memory, within reason.
-    pub fn allow(&self, lua: &Lua, store: &mut Access, bytes: usize) -> Result<(), Error> {
-        let (mut allowance, own) = (self.allowance.borrow_mut(), self.limits.script_bytes);
-        let wanted = own + (lua.used_memory() + 2 * bytes).min(2 * self.limits.reply_bytes);
-        if bytes > own / 64 {
-            let grown = wanted.max(allowance.bytes());
-            allowance.set(grown);
-            let _ = lua.set_memory_limit(grown);
-        }
-        Ok(store.make_room(0)?)
+    /// Before Lua allocates so much. Collecting takes time, so this checks that too.
+    pub fn make_room(&self, lua: &Lua, bytes: usize) -> mlua::Result<()> {
+        self.memory.collect_for(lua, bytes).and_then(|()| self.check())
     }
 
-    /// For a string that is being built outside Lua's own count.
-    pub fn check_size(&self, string: &[u8]) -> mlua::Result<()> {
-        let fits = string.len() <= self.allowance.borrow().bytes() / 2;
-        if fits { Ok(()) } else { Err(mlua::Error::runtime("not enough memory")) }
+    /// Before the cache hands the script so much.
+    pub fn allow(&self, lua: &Lua, store: &mut Access, bytes: usize) -> Result<(), Error> {
+        self.memory.allow(lua, bytes).map_err(|error| format!("ERR {error}"))?;
+        Ok(store.make_room(0)?)
     }
 }
 
@@ -100,33 +94,29 @@ impl Interpreter {
     }
 
     fn new(worker: &Worker) -> mlua::Result<Self> {
-        let (node, limits) = (worker.node, &worker.node.limits);
         let lua = Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH, LuaOptions::new())?;
         let run = Rc::new(Run {
-            limits,
             deadline: Cell::new(Instant::now()),
             is_aborted: Cell::new(false),
             version: Cell::default(),
-            allowance: RefCell::new(node.store.budget().charge(limits.script_bytes)),
+            json: Rc::default(),
+            memory: Memory::new(&lua, worker.node)?,
         });
         let (sandbox, hooked) = (Sandbox::new(&lua, &run)?, run.clone());
         let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS);
-        lua.set_global_hook(triggers, move |_, _| hooked.check().map(|()| VmState::Continue))?;
-        lua.set_memory_limit(limits.script_bytes)?;
-        Ok(Self { lua, sandbox, compiled: LruCache::new(COMPILED_SCRIPTS), compiled_bytes: 0, run })
+        let hook = move |lua: &Lua, _: &Debug| hooked.make_room(lua, 0).map(|()| VmState::Continue);
+        lua.set_global_hook(triggers, hook)?;
+        let compiled = LruCache::new(COMPILED_SCRIPTS);
+        let most_compiled_bytes = worker.node.limits.script_bytes / 32;
+        Ok(Self { lua, sandbox, compiled, compiled_bytes: 0, most_compiled_bytes, run })
     }
 
     /// Goes back to its usual size, and says whether it could.
-    fn shrink(&mut self) -> bool {
-        let usual = self.run.limits.script_bytes;
-        let is_small = || self.lua.used_memory() < usual / 4;
-        if self.run.allowance.borrow().bytes() == usual && is_small() {
-            return true;
-        }
-        self.run.allowance.borrow_mut().set(usual);
-        self.sandbox.forget_arguments().and_then(|()| self.lua.gc_collect()).is_ok()
-            && self.lua.set_memory_limit(usual).is_ok()
-            && is_small()
+    fn shrink(&self) -> bool {
+        let (lua, memory) = (&self.lua, &self.run.memory);
+        memory.is_at_rest(lua)
+            || (self.sandbox.forget_arguments().and_then(|()| memory.shrink(lua)).is_ok()
+                && memory.is_at_rest(lua))
     }
 
     pub fn compile(&mut self, source: &[u8], store: &mut Access) -> Result<Function, Error> {
@@ -144,7 +134,7 @@ impl Interpreter {
         self.compiled_bytes += source.len();
         self.compiled_bytes -=
             self.compiled.push(source.into(), function.clone()).map_or(0, |(old, _)| old.len());
-        while self.compiled_bytes > self.run.limits.script_bytes / 32
+        while self.compiled_bytes > self.most_compiled_bytes
             && let Some((old, _)) = self.compiled.pop_lru()
         {
             self.compiled_bytes -= old.len();
@@ -165,6 +155,7 @@ impl Interpreter {
         run.deadline.set(Instant::now() + SCRIPT_TIME);
         run.is_aborted.set(false);
         run.version.set(Version::Resp2);
+        run.json.take();
 
         let context = executor.session.context;
         let is_read_only = is_read_only || redis::split_shebang(source)?.0;

@@ -2,8 +2,10 @@
 
 mod bit;
 mod commands;
+mod guard;
 mod interpreter;
 mod json;
+mod memory;
 mod msgpack;
 pub mod owner;
 mod pattern;
@@ -13,6 +15,7 @@ mod sandbox;
 mod sources;
 mod strings;
 mod structs;
+mod tables;
 
 pub use commands::{eval, resolve, script, write_with_source};
 pub use interpreter::Interpreter;

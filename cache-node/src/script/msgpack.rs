@@ -8,42 +8,45 @@ use rmp::{Marker, decode, encode};
 
 use super::interpreter::Run;
 use super::json::sequence_shape;
+use super::memory::VALUE_BYTES;
 use crate::limits::NESTING;
 
 /// As in Redis, a table deeper than this is packed as nil.
 const PACKED_DEPTH: usize = 16;
 
 pub fn library(lua: &Lua, run: &Rc<Run>) -> Result<Table> {
-    let (table, run) = (lua.create_table()?, run.clone());
+    let (table, [run, all, one, several]) = (lua.create_table()?, [(); 4].map(|()| run.clone()));
     let pack = move |lua: &Lua, values: MultiValue| {
         values.front().ok_or_else(|| Error::runtime("MessagePack pack needs input."))?;
         let mut out = Vec::new();
         values.iter().try_for_each(|value| write(&mut out, value, 0, &run))?;
-        lua.create_string(out)
+        run.memory.string(lua, &out)
     };
     table.set("pack", lua.create_function(pack)?)?;
     table.set(
         "unpack",
-        lua.create_function(|lua, bytes| Ok(unpack(lua, bytes, usize::MAX, None)?.1))?,
+        lua.create_function(move |lua, bytes| Ok(unpack(lua, &all, bytes, usize::MAX, None)?.1))?,
     )?;
-    let some = |lua: &Lua, bytes, most, offset| {
-        let (next, mut values) = unpack(lua, bytes, most, offset)?;
+    let some = |lua: &Lua, run: &Run, bytes, most, offset| {
+        let (next, mut values) = unpack(lua, run, bytes, most, offset)?;
         values.push_front(Value::Integer(next));
         Ok(values)
     };
     table.set(
         "unpack_one",
-        lua.create_function(move |lua, (bytes, offset)| some(lua, bytes, 1, offset))?,
+        lua.create_function(move |lua, (bytes, offset)| some(lua, &one, bytes, 1, offset))?,
     )?;
     table.set(
         "unpack_limit",
-        lua.create_function(move |lua, (bytes, most, offset)| some(lua, bytes, most, offset))?,
+        lua.create_function(move |lua, (bytes, most, offset)| {
+            some(lua, &several, bytes, most, offset)
+        })?,
     )?;
     Ok(table)
 }
 
 fn write(out: &mut Vec<u8>, value: &Value, depth: usize, run: &Run) -> Result<()> {
-    run.check_size(out)?;
+    run.memory.check_size(out)?;
     let written = match value {
         Value::Boolean(is_true) => return Ok(encode::write_bool(out, *is_true)?),
         Value::Integer(number) => encode::write_sint(out, *number).map(drop),
@@ -75,6 +78,7 @@ fn write(out: &mut Vec<u8>, value: &Value, depth: usize, run: &Run) -> Result<()
 /// Also gives the offset of what follows them, or -1 at the end.
 fn unpack(
     lua: &Lua,
+    run: &Run,
     bytes: LuaString,
     most: usize,
     offset: Option<usize>,
@@ -91,7 +95,7 @@ fn unpack(
                 "too many return values at once; use unpack_one or unpack_limit instead.",
             ));
         }
-        values.push_back(read(lua, &mut rest, 0)?);
+        values.push_back(read(lua, run, &mut rest, 0)?);
     }
     Ok((if rest.is_empty() { -1 } else { (bytes.len() - rest.len()) as i64 }, values))
 }
@@ -100,7 +104,21 @@ fn missing<E>(_: E) -> Error {
     Error::runtime("Missing bytes in input.")
 }
 
-fn read(lua: &Lua, input: &mut &[u8], depth: usize) -> Result<Value> {
+/// Makes room for a table, which is made at its full size since growing would take half as much again.
+fn checked_len(
+    lua: &Lua,
+    run: &Run,
+    len: std::result::Result<u32, decode::ValueReadError>,
+    rest: &[u8],
+) -> Result<usize> {
+    let len = len.map_err(missing)? as usize;
+    if len > rest.len() {
+        return Err(missing(()));
+    }
+    run.make_room(lua, len * VALUE_BYTES).map(|()| len)
+}
+
+fn read(lua: &Lua, run: &Run, input: &mut &[u8], depth: usize) -> Result<Value> {
     let marker = Marker::from_u8(*input.first().ok_or(()).map_err(missing)?);
     Ok(match marker {
         _ if depth > NESTING => return Err(Error::runtime("excessive nesting in input.")),
@@ -110,17 +128,21 @@ fn read(lua: &Lua, input: &mut &[u8], depth: usize) -> Result<Value> {
         Marker::F64 => Value::Number(decode::read_f64(input).map_err(missing)?),
         Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {
             let len = decode::read_str_len(input).map_err(missing)? as usize;
-            Value::String(lua.create_string(input.split_off(..len).ok_or(()).map_err(missing)?)?)
+            Value::String(
+                run.memory.string(lua, input.split_off(..len).ok_or(()).map_err(missing)?)?,
+            )
         }
         Marker::FixArray(_) | Marker::Array16 | Marker::Array32 => {
-            let (len, table) =
-                (decode::read_array_len(input).map_err(missing)?, lua.create_table()?);
-            (1..=len).try_for_each(|index| table.raw_set(index, read(lua, input, depth + 1)?))?;
+            let len = checked_len(lua, run, decode::read_array_len(input), input)?;
+            let table = lua.create_table_with_capacity(len, 0)?;
+            (1..=len)
+                .try_for_each(|index| table.raw_set(index, read(lua, run, input, depth + 1)?))?;
             Value::Table(table)
         }
         Marker::FixMap(_) | Marker::Map16 | Marker::Map32 => {
-            let (len, table) = (decode::read_map_len(input).map_err(missing)?, lua.create_table()?);
-            let mut next = || read(lua, input, depth + 1);
+            let len = checked_len(lua, run, decode::read_map_len(input), input)?;
+            let table = lua.create_table_with_capacity(0, len)?;
+            let mut next = || read(lua, run, input, depth + 1);
             (0..len).try_for_each(|_| table.raw_set(next()?, next()?))?;
             Value::Table(table)
         }

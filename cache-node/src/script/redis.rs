@@ -2,15 +2,17 @@
 
 use std::rc::Rc;
 
-use mlua::{Lua, LuaString, MultiValue, Result, Table, Value};
+use mlua::{Lua, LuaString, MultiValue, Result, Table, Value, Variadic};
 use ringcache_protocol::resp::{Reply, Version, format_double};
 use ringcache_store::{Access, Charge};
 
-use super::interpreter::{Run, VALUE_BYTES};
+use super::interpreter::Run;
+use super::memory::VALUE_BYTES;
 use super::replies::{self, Refusal};
 use super::sources::digest;
 use crate::batch::Requests;
-use crate::commands::{Audience, Error, Executor, Kind, REDIS_VERSION, Wait, check_nested, quoted};
+use crate::commands::{Audience, Error, Executor, Kind, REDIS_VERSION, Wait};
+use crate::commands::{check_nested, is_word, quoted};
 use crate::execute::Stop;
 
 const CONSTANTS: [(&str, i32); 10] = [
@@ -134,7 +136,8 @@ impl<'e, 'a> Bridge<'e, 'a> {
                 false => "ERR Wrong number of args calling Redis command from script".into(),
             }
         })?;
-        if command.audience != Audience::Everyone {
+        let is_reset = command.name == "cluster" && is_word(args.at(1), "reset");
+        if command.audience != Audience::Everyone || is_reset {
             return Err("ERR This Redis command is not allowed from script".into());
         } else if self.is_read_only && command.kind == Kind::Write {
             return Err("ERR Write commands are not allowed from read-only scripts.".into());
@@ -177,10 +180,11 @@ pub fn library(lua: &Lua, run: &Rc<Run>) -> Result<Table> {
         "status_reply",
         lua.create_function(|lua, text: LuaString| lua.create_table_from([("ok", text)]))?,
     )?;
-    redis.set(
-        "sha1hex",
-        lua.create_function(|lua, text: LuaString| lua.create_string(digest(&text.as_bytes())))?,
-    )?;
+    let sha1hex = |lua: &Lua, texts: Variadic<LuaString>| match &texts[..] {
+        [text] => lua.create_string(digest(&text.as_bytes())),
+        _ => Err(mlua::Error::runtime("wrong number of arguments")),
+    };
+    redis.set("sha1hex", lua.create_function(sha1hex)?)?;
     let setresp = move |_: &Lua, version: i64| {
         run.version.set(match version {
             2 => Version::Resp2,

@@ -5,12 +5,13 @@ use std::rc::Rc;
 use mlua::chunk::ChunkMode;
 use mlua::{Function, IntoLuaMulti, Lua, LuaString, MultiValue, Result, Table, Value};
 
+use super::guard::Guard;
 use super::interpreter::Run;
-use super::{bit, json, msgpack, redis, replies, strings, structs};
+use super::{bit, json, msgpack, redis, replies, strings, structs, tables};
 use crate::batch::Args;
 
 const FUNCTIONS: &str = "_VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget \
-    select setmetatable tonumber tostring type";
+    select tonumber tostring type";
 /// Lua's own overflows in working out the length of a wide range, and crashes.
 const UNPACK: &str = "local unpack, tonumber, error = unpack, tonumber, error
     return function(...)
@@ -21,13 +22,6 @@ const UNPACK: &str = "local unpack, tonumber, error = unpack, tonumber, error
         end
         error('too many results to unpack', 2)
     end";
-/// The collector's settings would outlast the script.
-const COLLECT_GARBAGE: &str = "local collect = collectgarbage
-    return function(option, size)
-        if option == 'stop' or option == 'setpause' or option == 'setstepmul' then return 0 end
-        return collect(option, size)
-    end";
-const READ_ONLY: &str = "Attempt to modify a readonly table";
 
 pub struct Sandbox {
     /// Scripts reach it only through a table that refuses writes.
@@ -45,9 +39,8 @@ impl Sandbox {
         for name in FUNCTIONS.split_whitespace() {
             globals.set(name, standard.get::<Value>(name)?)?;
         }
-        for (name, source) in [("unpack", UNPACK), ("collectgarbage", COLLECT_GARBAGE)] {
-            globals.set(name, lua.load(source).set_name(format!("={name}")).eval::<Function>()?)?;
-        }
+        globals.set("unpack", lua.load(UNPACK).set_name("=unpack").eval::<Function>()?)?;
+        globals.set("collectgarbage", untunable(lua, run, standard.get("collectgarbage")?)?)?;
         let [string, table, math, coroutine] =
             ["string", "table", "math", "coroutine"].map(|name| standard.get::<Table>(name));
         let (string, table, coroutine, pcall) =
@@ -55,11 +48,13 @@ impl Sandbox {
         let math = math?;
         let seed_random = math.get("randomseed")?;
         strings::replace_functions(lua, &string, run)?;
-        string.set("dump", Value::Nil)?;
-        lua.type_metatable::<LuaString>().map_or(Ok(()), |it| it.set("__metatable", false))?;
-        // These write past a table's guard.
-        globals.set("rawset", checked_rawset(lua, standard.get("rawset")?)?)?;
-        table.set("insert", checked_insert(lua, table.get("insert")?)?)?;
+        let guard = Guard::new(lua)?;
+        tables::replace_functions(lua, &table, &guard)?;
+        lua.type_metatable::<LuaString>()
+            .map_or(Ok(()), |it| it.set("__metatable", &guard.seal))?;
+        for name in ["rawset", "setmetatable"] {
+            globals.set(name, guard.checked(lua, standard.get(name)?)?)?;
+        }
         // These would catch the error that stops a script.
         globals.set("pcall", catching(lua, run, pcall.clone())?)?;
         coroutine.set("resume", catching(lua, run, coroutine.get("resume")?)?)?;
@@ -71,15 +66,15 @@ impl Sandbox {
             ("coroutine", coroutine),
             ("redis", redis.clone()),
             ("server", redis),
-            ("cjson", json::library(lua, run)?),
+            ("cjson", json::library(lua, run, run.json.clone())?),
             ("cmsgpack", msgpack::library(lua, run)?),
             ("bit", bit::library(lua)?),
             ("struct", structs::library(lua, run)?),
         ];
         for (name, library) in libraries {
-            globals.set(name, guarded(lua, library)?)?;
+            globals.set(name, guard.view_of(lua, library)?)?;
         }
-        let environment = guarded(lua, globals.clone())?;
+        let environment = guard.view_of(lua, globals.clone())?;
         globals.set("_G", &environment)?;
         let inherited = environment.clone();
         let load = move |lua: &Lua, source: LuaString| match compile(
@@ -126,44 +121,17 @@ fn compile(lua: &Lua, environment: &Table, source: &[u8]) -> Result<Function> {
     chunk.set_environment(environment.clone()).into_function()
 }
 
-/// An empty table that reads as the other, and cannot be changed.
-fn guarded(lua: &Lua, table: Table) -> Result<Table> {
-    let (guard, rules) = (lua.create_table()?, lua.create_table()?);
-    rules.set("__index", table)?;
-    rules.set(
-        "__newindex",
-        lua.create_function(|_, ()| Err::<(), _>(mlua::Error::runtime(READ_ONLY)))?,
-    )?;
-    rules.set("__metatable", READ_ONLY)?;
-    guard.set_metatable(Some(rules))?;
-    Ok(guard)
-}
-
-fn refuse_guarded(arguments: &MultiValue) -> Result<()> {
-    let rules = arguments.front().and_then(Value::as_table).and_then(Table::metatable);
-    match rules
-        .is_some_and(|it| it.raw_get::<String>("__metatable").is_ok_and(|it| it == READ_ONLY))
-    {
-        true => Err(mlua::Error::runtime(READ_ONLY)),
-        false => Ok(()),
-    }
-}
-
-fn checked_rawset(lua: &Lua, rawset: Function) -> Result<Function> {
-    lua.create_function(move |_, arguments| {
-        refuse_guarded(&arguments).and_then(|()| rawset.call::<Value>(arguments))
-    })
-}
-
-fn checked_insert(lua: &Lua, insert: Function) -> Result<Function> {
-    lua.create_function(move |lua, arguments: MultiValue| {
-        refuse_guarded(&arguments)?;
-        let position = arguments.get(1).filter(|_| arguments.len() > 2).cloned();
-        match position.map(|position| lua.unpack::<i32>(position)).transpose()? {
-            // Lua would shift every position from there on, for minutes.
-            Some(..0) => Err(mlua::Error::runtime("position out of bounds")),
-            _ => insert.call::<()>(arguments),
-        }
+/// The collector's settings would outlast the script.
+fn untunable(lua: &Lua, run: &Rc<Run>, collect: Function) -> Result<Function> {
+    let run = run.clone();
+    lua.create_function(move |_, (option, size): (Option<LuaString>, Value)| {
+        run.check()?;
+        // Lua reads an option only as far as a zero byte.
+        let is_setting = option
+            .as_ref()
+            .map(LuaString::as_bytes)
+            .is_some_and(|option| option.starts_with(b"stop") || option.starts_with(b"set"));
+        if is_setting { Ok(Value::Integer(0)) } else { collect.call((option, size)) }
     })
 }
 

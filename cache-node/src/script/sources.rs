@@ -60,6 +60,10 @@ impl Sources {
         charge.set(bytes);
     }
 
+    pub fn count(&self) -> usize {
+        self.cache.lock().0.len()
+    }
+
     pub fn clear(&self) {
         let (cache, charge) = &mut *self.cache.lock();
         cache.clear();

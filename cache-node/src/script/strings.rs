@@ -12,7 +12,7 @@ type Search = (LuaString, LuaString, Option<i64>, bool);
 type Replace = (LuaString, LuaString, Value, Option<i64>);
 
 pub fn replace_functions(lua: &Lua, string: &Table, run: &Rc<Run>) -> Result<()> {
-    let [a, b, c, d] = [(); 4].map(|()| run.clone());
+    let [a, b, c, d, run] = [(); 5].map(|()| run.clone());
     string.set("find", lua.create_function(move |lua, search| find(lua, &a, search, true))?)?;
     string.set("match", lua.create_function(move |lua, search| find(lua, &b, search, false))?)?;
     string.set("gsub", lua.create_function(move |lua, replace| substitute(lua, &c, replace))?)?;
@@ -20,9 +20,14 @@ pub fn replace_functions(lua: &Lua, string: &Table, run: &Rc<Run>) -> Result<()>
         lua.create_function(move |lua, (text, pattern)| each_match(lua, d.clone(), text, pattern))?;
     ["gmatch", "gfind"].into_iter().try_for_each(|name| string.set(name, &each))?;
     let repeat = string.get::<Function>("rep")?;
-    let repeat = move |_: &Lua, (text, times): (LuaString, f64)| match text.as_bytes().is_empty() {
-        true => Ok(text),
-        false => repeat.call((text, times)),
+    let repeat = move |lua: &Lua, (text, times): (LuaString, f64)| {
+        let len = text.as_bytes().len();
+        if len == 0 {
+            return Ok(text);
+        }
+        // Lua builds it in pieces, and then joins them.
+        run.make_room(lua, (2.0 * len as f64 * times) as usize)?;
+        repeat.call((text, times))
     };
     string.set("rep", lua.create_function(repeat)?)
 }
@@ -103,7 +108,7 @@ fn substitute(
         let kind = value.type_name();
         let invalid = || Error::runtime(format!("invalid replacement value (a {kind})"));
         out.extend_from_slice(&lua.coerce_string(value)?.ok_or_else(invalid)?.as_bytes());
-        run.check_size(out)
+        run.memory.check_size(out)
     };
     while most.is_none_or(|most| count < most)
         && let Some(found) = matcher.search(pattern, starts.clone())?
@@ -130,7 +135,7 @@ fn substitute(
                     escaped => out.push(escaped.unwrap_or(byte)),
                 }
             }
-            run.check_size(&out)?;
+            run.memory.check_size(&out)?;
             continue;
         }
         let value = match &replacement {
@@ -148,5 +153,5 @@ fn substitute(
         )?;
     }
     out.extend_from_slice(&text[copied..]);
-    Ok((lua.create_string(out)?, count))
+    Ok((run.memory.string(lua, &out)?, count))
 }

@@ -90,7 +90,7 @@ fn pack(lua: &Lua, format: LuaString, mut values: MultiValue, run: &Run) -> Resu
     let mut out = Vec::new();
     for (field, is_big) in parse(&format.as_bytes())? {
         let (start, mut next) = (out.len(), || values.pop_front().unwrap_or_default());
-        run.check_size(&out)?;
+        run.memory.check_size(&out)?;
         match field {
             Field::Integer { len, .. } => {
                 out.extend(&(lua.unpack::<f64>(next())? as i128).to_le_bytes()[..len])
@@ -110,7 +110,7 @@ fn pack(lua: &Lua, format: LuaString, mut values: MultiValue, run: &Run) -> Resu
             out[start..].reverse();
         }
     }
-    lua.create_string(out)
+    run.memory.string(lua, &out)
 }
 
 /// After the values comes the position of what follows them.

@@ -26,7 +26,8 @@ fn it_has_no_files_no_os_no_bytecode_and_leaves_nothing_behind() {
     assert_eq!(
         eval(
             client,
-            "return {string.dump == nil, loadstring('\\27Lua') == nil, loadstring('return 7')()}"
+            "local dumped = string.dump(function() end)
+            return {loadstring(dumped) == nil, loadstring('\\27Lua') == nil, loadstring('return 7')()}"
         ),
         "*3|:1|:1|:7"
     );
@@ -38,6 +39,11 @@ fn it_has_no_files_no_os_no_bytecode_and_leaves_nothing_behind() {
         "rawset(_G, 'x', 1)",
         "table.insert(cjson, 1)",
         "loadstring('x = 1')()",
+        "setmetatable(_G, {})",
+        "getmetatable(_G).__index = {}",
+        "rawset(getmetatable(redis), 'x', 1)",
+        "setmetatable(getmetatable(_G), nil)",
+        "getmetatable('').__index = {}",
     ] {
         assert_refused(client, change, "readonly table");
     }
@@ -48,8 +54,9 @@ fn it_has_no_files_no_os_no_bytecode_and_leaves_nothing_behind() {
         eval(client, "for i = 1, 5e4 do local _ = string.rep('x', 500) .. i end return 1"),
         ":1"
     );
-    assert_refused(client, "setmetatable(_G, {})", "protected metatable");
-    assert_refused(client, "getmetatable('').__index = {}", "attempt to index");
+    assert_eq!(eval(client, "return collectgarbage('setpause\\0', 1e5)"), ":0");
+    assert_refused(client, "redis.sha1hex()", "wrong number of arguments");
+    assert_refused(client, "redis.call('CLUSTER', 'RESET')", "not allowed from script");
     assert_refused(client, "redis.call('MULTI')", "not allowed from script");
     assert_refused(client, "redis.call('node_unlock', '', 'a')", "Unknown Redis command");
     assert_refused(client, "#!lua flags=no-writes\nredis.call('SET', 'a', 1)", "read-only");
@@ -63,14 +70,101 @@ fn it_has_no_files_no_os_no_bytecode_and_leaves_nothing_behind() {
 #[test]
 fn it_is_stopped_in_time_however_it_resists() {
     let server = Server::start(&[]);
+    let long_strings = "local s, t = string.rep('x', 1e6), {} for i = 1, 1e5 do t[i] = s end";
     for script in [
         "while true do pcall(function() while true do end end) end",
         "local function spin() while true do end end while true do xpcall(spin, spin) end",
         "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
         "return string.find(string.rep('a', 1e5), string.rep('.-', 20) .. 'b')",
         "local t = {} for i = 1, 40 do t = {t, t} end return t",
+        &format!("{long_strings} table.sort(t)"),
     ] {
         assert_refused(&mut server.client(), script, "stopped after");
+    }
+}
+
+#[test]
+fn a_table_whose_length_is_mostly_holes_is_not_walked() {
+    let server = Server::start(&[]);
+    let keys: String = (0..30).map(|power| format!("[{}] = 1, ", 1 << power)).collect();
+    for walk in ["insert(t, 1, 1)", "remove(t, 1)", "foreachi(t, redis.log)"] {
+        let script = format!("local t = {{{keys}}} table.{walk}");
+        assert_refused(&mut server.client(), &script, "too sparse");
+    }
+}
+
+#[test]
+fn garbage_does_not_use_up_its_memory() {
+    // That gives a script 8 MiB, of which these hold over two thirds.
+    let server = Server::start(&["--memory", "256Mi", "--workers", "1"]);
+    let live = "local s, t = string.rep('x', 1e5), {} for i = 1, 58 do t[i] = s .. i end";
+    for garbage in [
+        "for i = 1, 500 do local _ = s .. -i end",
+        "for i = 1, 1e5 do local _ = {i} end",
+        "for i = 1, 10 do cmsgpack.unpack(cmsgpack.pack({s .. -i, {s}})) end",
+        "t = nil local _ = string.rep(s, 25)",
+    ] {
+        let reply = eval(&mut server.client(), &format!("{live} {garbage} return 1"));
+        assert_eq!(reply, ":1", "{garbage}");
+    }
+}
+
+#[test]
+fn cjson_follows_its_settings_until_the_script_ends() {
+    let server = Server::start(&["--workers", "1"]);
+    let client = &mut server.client();
+    let mut outcome = |setting: &str, call: &str| {
+        let script = format!(
+            "{setting} local ok, result = pcall(function() return cjson.{call} end)
+            return ok and tostring(result) or 'refused'"
+        );
+        eval(client, &script).text()
+    };
+    for (setting, call, changed, usual) in [
+        ("encode_max_depth(1)", "encode({{1}})", "refused", "[[1]]"),
+        ("decode_max_depth(1)", "decode('[[1]]')[1][1]", "refused", "1"),
+        ("encode_invalid_numbers(true)", "encode({0/0, -1/0})", "[nan,-inf]", "refused"),
+        ("encode_invalid_numbers('null')", "encode({1/0})", "[null]", "refused"),
+        ("decode_invalid_numbers('off')", "decode('0x1f')", "refused", "31"),
+        ("decode_invalid_numbers(false)", "decode('-Infinity')", "refused", "-inf"),
+        ("encode_number_precision(3)", "encode({1.125, 1234})", "[1.12,1.23e+03]", "[1.125,1234]"),
+        ("encode_sparse_array(true)", "encode({[20] = 1})", r#"{"20":1}"#, "refused"),
+        ("encode_sparse_array(nil, 1, 1)", "encode({[2] = 1})", "refused", "[null,1]"),
+        ("encode_keep_buffer(false)", "encode_keep_buffer()", "false", "true"),
+        (
+            "encode_max_depth(7)",
+            "new().encode_max_depth() + cjson.encode_max_depth()",
+            "1007",
+            "2000",
+        ),
+    ] {
+        assert_eq!(outcome(&format!("cjson.{setting}"), call), changed, "{setting}");
+        assert_eq!(outcome("", call), usual, "after {setting}");
+    }
+    assert_eq!(outcome("", "encode_max_depth(0)"), "refused");
+}
+
+#[test]
+fn cjson_decodes_any_bytes_and_refuses_what_is_not_json() {
+    let server = Server::start(&[]);
+    let client = &mut server.client();
+    let mut recode = |json: &[u8]| {
+        client.exchange(&request!["EVAL", "return cjson.encode(cjson.decode(ARGV[1]))", "0", json])
+    };
+    for (json, recoded) in [
+        (
+            &br#" { "a" : [ -1.5e2 , 0, true,false,null, {} ] } "#[..],
+            &br#"{"a":[-150,0,true,false,null,{}]}"#[..],
+        ),
+        (br#""\u00e9\ud83d\ude00\n\\\"\u0000""#, r#""é😀\n\\\"\u0000""#.as_bytes()),
+        (b"\"\xff\"", b"\"\xff\""),
+    ] {
+        assert!(recode(json) == Reply::bulk(Some(recoded)), "{}", json.escape_ascii());
+    }
+    let deep = "[".repeat(100_000);
+    let broken = r#"[1,] [,1] [1 {"a"} {"a":1,} {1:1} "a "\x" "\ud83d" "\u12" 1x .5 --1 tru []]"#;
+    for json in broken.split(' ').chain(["", "1 2", &deep]) {
+        assert!(recode(json.as_bytes()).starts_with("-ERR"), "{json}");
     }
 }
 
@@ -111,7 +205,9 @@ fn every_node_finds_a_script_after_a_flush_a_move_and_a_switchover() {
         assert_eq!(client.pipeline(lines.map(|line| Client::encode_line(&line)))[2], "*1|:2");
         assert_eq!(client.call("DBSIZE"), ":0");
     }
+    assert_eq!(client.fields("INFO memory")["number_of_cached_scripts"], "3");
     assert_eq!(client.call("SCRIPT FLUSH"), "+OK");
+    assert_eq!(client.fields("INFO memory")["number_of_cached_scripts"], "0");
     assert_eq!(local.nodes[5].client().call(&format!("SCRIPT EXISTS {loaded}")), "*1|:0");
     assert!(client.call(&format!("EVALSHA {loaded} 0")).starts_with("-NOSCRIPT"));
 }
