@@ -12,7 +12,9 @@ use crate::slow_log;
 const EVENTS: &str = "gxKE";
 
 pub fn time(call: &mut Call) -> Result<(), Error> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let borrowed = call.atomic.as_mut().and_then(|atomic| atomic.borrowed.as_mut());
+    let now = borrowed.map_or_else(SystemTime::now, |borrowed| borrowed.time());
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     call.reply.array(2);
     call.reply.bulk(now.as_secs().to_string().as_bytes());
     call.reply.bulk(now.subsec_micros().to_string().as_bytes());

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use ringcache_protocol::resp::Reply;
 use ringcache_store::{Access, Charge, Key, Name, OwnedItem, Space};
 
+use super::Job;
 use super::borrowed::Borrowed;
-use super::{Job, watches};
+use super::watches::{self, Stamp};
 use crate::batch::Requests;
 use crate::commands::{Call, Error, Executor, Scope, Wait, check_nested, reply_too_large};
 use crate::execute::Stop;
@@ -38,6 +39,8 @@ impl Atomic {
 
     /// Call it before the key is written.
     pub fn remember(&mut self, store: &mut Access, key: Key) {
+        // `MOVE` and `COPY` reach beyond the database that is selected.
+        self.borrowed.iter_mut().for_each(|borrowed| borrowed.need_database(key.space()));
         let Some(undo) = &mut self.undo else { return };
         undo.entry((key.space(), key.bytes().into())).or_insert_with(|| {
             let item = store.peek(key);
@@ -90,20 +93,21 @@ pub fn atomically(
     if executor.atomic.is_some() {
         return body(&mut executor, out);
     }
-    executor.store.set_exclusive(true);
+    let was_exclusive = executor.store.set_exclusive(true);
     let undo = (may_stray && !has_every_key(&mut executor)).then(HashMap::new);
     let mut atomic = Atomic::new(executor.worker.node, undo, None);
     let Executor { worker, routes, session, store, .. } = executor;
-    let context = session.context;
+    let (context, start) = (session.context, out.len());
     let mut result =
         body(&mut Executor { worker, routes, session, store, atomic: Some(&mut atomic) }, out);
     if atomic.needs_more {
         atomic.take_back(store);
+        out.truncate(start);
         (session.context, result) = (context, Err(Error::Stop(Stop::Forward)));
     } else {
         atomic.publish();
     }
-    store.set_exclusive(false);
+    store.set_exclusive(was_exclusive);
     result
 }
 
@@ -111,16 +115,29 @@ fn has_every_key(executor: &mut Executor) -> bool {
     executor.routes.serves_all() && executor.store.keys(Space::LOCKS).0 == 0
 }
 
-/// Stops, with nothing changed, unless every key is here and free.
-pub(super) fn run_here(call: &mut Call, job: Job) -> Result<(), Error> {
+#[derive(PartialEq, Eq)]
+pub(super) enum Ran {
+    Wholly,
+    /// A script needs keys that are elsewhere, or locked, and all has been taken back. That counts
+    /// as a change, so the watches, which were intact, go on under this stamp.
+    Strayed(Stamp),
+}
+
+/// Stops, with nothing changed, unless every declared key is here and free.
+pub(super) fn run_here(call: &mut Call, job: Job) -> Result<Ran, Error> {
     call.store.set_exclusive(true);
     let admitted = admit(&mut call.executor().0, job);
     let result = admitted.and_then(|may_stray| {
-        if check_watches(&mut call.executor().0, job.watches, true)? {
-            return atomically(call, may_stray, |executor, out| execute(executor, job, out));
+        if !check_watches(&mut call.executor().0, job.watches, true)? {
+            call.reply.null_array();
+            return Ok(Ran::Wholly);
         }
-        call.reply.null_array();
-        Ok(())
+        match atomically(call, may_stray, |executor, out| execute(executor, job, out)) {
+            Err(Error::Stop(Stop::Forward)) => {
+                Ok(Ran::Strayed(watches::begin_again(&mut call.executor().0, job.watches)))
+            }
+            result => result.map(|()| Ran::Wholly),
+        }
     });
     call.store.set_exclusive(false);
     result
@@ -142,10 +159,6 @@ fn admit(executor: &mut Executor, job: Job) -> Result<bool, Error> {
         }
         executor.await_locks(command, &keys)?;
         has_script |= matches!(command.scope, Scope::Script);
-    }
-    // Taking its writes back would break its own watches.
-    if has_script && !job.watches.is_empty() {
-        return Err(Error::Stop(Stop::Forward));
     }
     Ok(has_script)
 }

@@ -4,13 +4,16 @@
 //! learn of as many as it can, and is then thrown away and repeated with those too.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use ringcache_protocol::resp::{Reply, Value, write_request};
 use ringcache_store::{Access, Charge, Key, Space};
 
+use super::changes::Recorder;
+use super::databases::Databases;
 use crate::batch::Args;
 use crate::buffer::Buffer;
-use crate::commands::{Command, Error, Kind, Scope, glob};
+use crate::commands::{Command, Error, Kind, Scan, Scope, glob, pattern};
 use crate::forward;
 use crate::node::Node;
 use crate::session::{Context, Session};
@@ -23,6 +26,10 @@ const LISTS: usize = 4;
 pub struct Borrowed {
     pub keys: BTreeSet<Box<[u8]>>,
     pub missing: BTreeSet<Box<[u8]>>,
+    /// Those from which the keys are copied, and those from which they should have been.
+    pub databases: Databases,
+    needed_databases: Databases,
+    recorder: &'static Recorder,
     /// How many of the keys each database had when the run began.
     counts: Vec<u64>,
     /// Commands about the whole cluster, such as `KEYS`, in the order in which the job has run them.
@@ -34,6 +41,8 @@ pub struct Borrowed {
     /// Every run draws the same numbers, or keys that are named by them would never be borrowed.
     seed: i32,
     scripts_run: i32,
+    /// The same goes for what `TIME` says.
+    time: Option<SystemTime>,
 }
 
 struct Question {
@@ -43,8 +52,19 @@ struct Question {
 }
 
 impl Borrowed {
-    pub fn new(node: &Node, keys: &[&[u8]]) -> Self {
+    pub(super) fn new(
+        node: &Node,
+        recorder: &'static Recorder,
+        space: Space,
+        keys: &[&[u8]],
+    ) -> Self {
+        let mut databases = Databases::default();
+        databases.add(space);
         Self {
+            databases,
+            needed_databases: databases,
+            recorder,
+            time: None,
             keys: keys.iter().map(|&key| key.into()).collect(),
             missing: BTreeSet::new(),
             counts: Vec::new(),
@@ -60,6 +80,14 @@ impl Borrowed {
     pub fn next_seed(&mut self) -> i32 {
         self.scripts_run += 1;
         self.seed ^ self.scripts_run
+    }
+
+    pub fn time(&mut self) -> SystemTime {
+        *self.time.get_or_insert_with(SystemTime::now)
+    }
+
+    pub fn need_database(&mut self, space: Space) {
+        self.needed_databases.add(space);
     }
 
     fn check_found(&self) -> Result<(), Error> {
@@ -87,6 +115,10 @@ impl Borrowed {
         (command, args, keys): (&Command, &Args, &[Key]),
         out: &mut Vec<u8>,
     ) -> Result<bool, Error> {
+        let is_of_shards = matches!(command.scope, Scope::Shards(_) | Scope::Cursor);
+        if is_of_shards || !keys.is_empty() {
+            self.need_database(context.space);
+        }
         for key in keys.iter().map(Key::bytes) {
             if !self.keys.contains(key) && !self.missing.contains(key) {
                 self.check_found()?;
@@ -95,15 +127,15 @@ impl Borrowed {
                 store.make_room(0)?;
             }
         }
-        if !matches!(command.scope, Scope::Shards(_) | Scope::Cursor) {
+        // A flush empties the copies here, and reaches the owners with the other changes.
+        if !is_of_shards || command.kind == Kind::Write {
             return Ok(false);
         }
         let mut reply = Reply { out, version: context.version };
-        if command.kind == Kind::Write {
-            reply.error(
-                "ERR a script, or a transaction that borrows keys, cannot flush several shards",
-            );
-            return Ok(true);
+        if self.recorder.flushed().has(context.space) {
+            return self
+                .answer_after_flush(store, context.space, (command, args), reply)
+                .map(|()| true);
         }
         let mut request = Vec::new();
         write_request(&mut request, args.from(0));
@@ -120,6 +152,31 @@ impl Borrowed {
         }
         self.asked += 1;
         Ok(true)
+    }
+
+    /// Nothing that the owners have in the database counts any more.
+    fn answer_after_flush(
+        &self,
+        store: &mut Access,
+        space: Space,
+        (command, args): (&Command, &Args),
+        mut reply: Reply,
+    ) -> Result<(), Error> {
+        match command.name {
+            "dbsize" => reply.integer(store.keys(space).0 as i64),
+            "keys" => {
+                pattern(args.at(1))?;
+                self.amend(store, space, (command, args), b"*0\r\n", reply);
+            }
+            "scan" => {
+                Scan::parse(args)?;
+                reply.array(2);
+                reply.bulk(b"0");
+                reply.array(0);
+            }
+            _ => reply.null(),
+        }
+        Ok(())
     }
 
     /// The owners have not seen what the job has done so far.
@@ -161,13 +218,16 @@ impl Borrowed {
 
     /// The run had all that it needed.
     pub fn was_enough(&self) -> bool {
-        self.missing.is_empty() && self.questions.iter().all(|it| it.answer.is_some())
+        self.missing.is_empty()
+            && self.databases == self.needed_databases
+            && self.questions.iter().all(|it| it.answer.is_some())
     }
 
     /// Gets ready for the next run.
     pub async fn widen(&mut self, worker: &'static Worker) -> Result<(), Error> {
         self.check_found()?;
         self.keys.append(&mut self.missing);
+        self.databases = self.needed_databases;
         for question in self.questions.iter_mut().filter(|it| it.answer.is_none()) {
             let mut session = Session { context: question.context, ..Session::internal() };
             let answer = question.answer.insert(Buffer::with_capacity(worker.node, 0));

@@ -2,18 +2,21 @@
 
 use std::time::Instant;
 
-use ringcache_protocol::resp::{Reply, write_request};
-use ringcache_store::{Millis, packed};
+use ringcache_protocol::resp::{Reply, Value, write_request};
+use ringcache_store::Millis;
 
+use super::atomic::Ran;
+use super::databases::Databases;
 use super::loan::Loan;
-use super::owner::BORROW;
+use super::owner::STRAYED;
+use super::survey::Survey;
 use super::watches::{self, Watching};
-use super::{Job, scratch, shares};
-use crate::batch::{Args, Requests};
+use super::{Job, in_place, scratch, shares};
+use crate::batch::Args;
 use crate::buffer::Buffer;
-use crate::commands::{Command, Error, Kind, Scope, Wait, check_nested};
+use crate::commands::{Command, Error, Scope, Wait, describe};
 use crate::execute::Stop;
-use crate::forward::{self, FATE_UNKNOWN, Outcome};
+use crate::forward::{FATE_UNKNOWN, Outcome};
 use crate::limits::{HOLD, WATCH_LIFE_MS};
 use crate::script;
 use crate::session::Session;
@@ -24,20 +27,6 @@ const UNLOCKED_READS: usize = 3;
 
 const NOT_ISOLATED: &str =
     "ERR the transaction outlasted its locks; it has run, but others may have come in between";
-
-/// What a job's commands need.
-#[derive(Default)]
-struct Survey<'a> {
-    /// Declared or watched, each once.
-    keys: Vec<&'a [u8]>,
-    count: usize,
-    writes: bool,
-    has_script: bool,
-    /// One is about the session, the node or every shard.
-    has_keyless: bool,
-    /// One needs keys of several owners at once.
-    must_gather: bool,
-}
 
 pub async fn coordinate(
     worker: &'static Worker,
@@ -87,10 +76,13 @@ async fn exec(
         (session.queue.take().ok_or("ERR EXEC without MULTI")?, session.watches.take());
     let watched = watches.as_ref().map_or(&[][..], |watches| watches);
     let job = Job { requests: &queue.requests, watches: watched, is_transaction: true };
-    let survey = Survey::of(worker, job)?;
-    if at_one_owner(worker, session, job, &survey, out).await? {
-        return Ok(());
-    }
+    let survey = Survey::of(worker, session.port, job)?;
+    let renewed = match at_one_owner(worker, session, job, &survey, out).await? {
+        Some(Ran::Wholly) => return Ok(()),
+        None => None,
+        Some(Ran::Strayed(stamp)) => Some(watches::restamped(worker, watched, &stamp)),
+    };
+    let job = Job { watches: renewed.as_deref().unwrap_or(watched), ..job };
     let result = across_shards(worker, session, job, &survey, out).await;
     watches::release(worker, watches);
     result
@@ -116,42 +108,21 @@ async fn single(
     }
     let _charge = worker.node.buffers.charge(request.len());
     let job = Job { requests: &request, watches: &[], is_transaction: false };
-    let survey = Survey::of(worker, job)?;
-    if !at_one_owner(worker, session, job, &survey, out).await? {
+    let survey = Survey::of(worker, session.port, job)?;
+    if at_one_owner(worker, session, job, &survey, out).await? != Some(Ran::Wholly) {
         across_shards(worker, session, job, &survey, out).await?;
     }
     Ok(())
 }
 
-impl<'a> Survey<'a> {
-    fn of(worker: &Worker, job: Job<'a>) -> Result<Self, Error> {
-        let (mut survey, mut requests) = (Self::default(), Requests::new(job.requests));
-        while let Some(args) = requests.next_args() {
-            let (command, first) = (check_nested(&args)?, survey.keys.len());
-            let positions = command.key_positions(&args);
-            survey.keys.extend(positions.map(|at| requests.word(at)));
-            survey.count += 1;
-            survey.writes |= command.kind == Kind::Write;
-            survey.has_script |= matches!(command.scope, Scope::Script);
-            survey.has_keyless |= command.positions().is_none();
-            survey.must_gather |= matches!(command.scope, Scope::Together(_))
-                && shares::by_owner(worker, &survey.keys[first..], |key| key).len() > 1;
-        }
-        survey.keys.extend(packed::entries(job.watches).map(watches::key_of));
-        survey.keys.sort_unstable();
-        survey.keys.dedup();
-        Ok(survey)
-    }
-}
-
-/// Says whether one node has run all of it.
+/// Gives `None` if no one node could run it.
 async fn at_one_owner(
     worker: &'static Worker,
     session: &mut Session,
     job: Job<'_>,
     survey: &Survey<'_>,
     out: &mut Buffer,
-) -> Result<bool, Error> {
+) -> Result<Option<Ran>, Error> {
     let began = Instant::now();
     let words = [
         &b"node_atomic"[..],
@@ -159,7 +130,7 @@ async fn at_one_owner(
         job.watches,
         job.requests,
     ];
-    while !survey.has_keyless
+    while !survey.must_stay
         && let [share] = &shares::by_owner(worker, &survey.keys, |key| key)[..]
     {
         let routes = worker.routes();
@@ -168,20 +139,21 @@ async fn at_one_owner(
             .outcome()
             .await;
         match outcome.reply() {
-            Some(reply)
-                if reply
-                    .strip_prefix(b"-")
-                    .is_some_and(|it| it.trim_ascii() == BORROW.as_bytes()) =>
-            {
-                break;
-            }
             Some(reply) => {
+                if let Some(stamp) = reply.strip_prefix(STRAYED).and_then(|it| it.try_into().ok()) {
+                    return Ok(Some(Ran::Strayed(stamp)));
+                }
+                let has_run = matches!(Value::read(&mut &reply[..]), Some(Value::Array(_)));
+                if let Some(space) = survey.selects.filter(|_| has_run) {
+                    session.context.space = space;
+                    describe(session);
+                }
                 routes
                     .since(share.shard)
                     .filter(|_| survey.writes)
                     .inspect(|&it| session.written.note(share.shard, it));
                 out.extend(&reply);
-                return Ok(true);
+                return Ok(Some(Ran::Wholly));
             }
             None if matches!(outcome, Outcome::Lost) && survey.writes => {
                 return Err(FATE_UNKNOWN.into());
@@ -190,7 +162,7 @@ async fn at_one_owner(
             None => worker.pause(began.elapsed()).await,
         }
     }
-    Ok(false)
+    Ok(None)
 }
 
 async fn across_shards(
@@ -208,17 +180,17 @@ async fn across_shards(
     for _ in (0..UNLOCKED_READS).filter(|_| only_reads) {
         let watching =
             Watching::start(worker, context, &survey.keys, 2 * HOLD.as_millis() as Millis);
-        let result = in_place(worker, session, job, survey.count, out).await;
+        let result = in_place::run(worker, session, job, survey.count, out).await;
         let (watched, is_complete) = watching.finish().await;
         if watches::are_intact(worker, context, &watched, true).await? && is_complete {
             return result;
         }
         out.truncate(start);
     }
-    let mut loan = Loan::take(worker, context, &survey.keys, false).await?;
+    let mut loan = Loan::take(worker, context, &survey.keys, Databases::default()).await?;
     session.context.loan = loan.context.loan;
     let result = match watches::are_intact(worker, loan.context, job.watches, false).await {
-        Ok(true) => in_place(worker, session, job, survey.count, out).await,
+        Ok(true) => loan.keep_during(in_place::run(worker, session, job, survey.count, out)).await,
         intact => {
             intact.map(|_| out.append(|out| Reply { out, version: context.version }.null_array()))
         }
@@ -227,20 +199,4 @@ async fn across_shards(
     let has_run_out = loan.has_run_out();
     loan.release().await;
     if has_run_out { Err(NOT_ISOLATED.into()) } else { result }
-}
-
-async fn in_place(
-    worker: &'static Worker,
-    session: &mut Session,
-    job: Job<'_>,
-    count: usize,
-    out: &mut Buffer,
-) -> Result<(), Error> {
-    if job.is_transaction {
-        out.append(|out| Reply { out, version: session.context.version }.array(count));
-    }
-    let could_split = std::mem::replace(&mut session.may_split, true);
-    let result = Box::pin(forward::run_all(worker, session, job.requests, out)).await;
-    session.may_split = could_split;
-    result
 }

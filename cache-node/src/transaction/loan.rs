@@ -5,9 +5,14 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ringcache_protocol::resp::write_request;
-use ringcache_store::Effect;
+use ringcache_store::{Effect, Space};
 
+use super::changes::Changes;
+use super::databases::Databases;
+use super::in_place::run_as_no_subscriber;
+use super::owner::RENEW;
 use super::shares::{self, Share, refuse_errors};
+use crate::buffer::Buffer;
 use crate::commands::{Error, Wait};
 use crate::limits::{HOLD, LOCK_GATHERING, LOCK_LIFE};
 use crate::session::{Context, Session};
@@ -15,14 +20,18 @@ use crate::worker::Worker;
 
 /// Changes are sent back only while they have this long to reach their owners.
 const RETURN_TIME: Duration = Duration::from_millis(400);
+/// What is left of a lock's life then is the time that a renewal may take.
+const RENEWAL: Duration = Duration::from_millis(300);
 
 pub struct Loan<'k> {
     worker: &'static Worker,
     /// With the token.
     pub context: Context,
     held: Vec<&'k [u8]>,
-    /// Before the first lock was asked for.
+    /// Before the first lock was asked for, or the last renewal.
     since: Instant,
+    /// A renewal has failed.
+    is_lost: bool,
     /// If they were asked for: bulk strings of the effects that make copies of the keys.
     pub copies: Vec<Bytes>,
 }
@@ -34,17 +43,24 @@ impl<'k> Loan<'k> {
         worker: &'static Worker,
         mut context: Context,
         keys: &[&'k [u8]],
-        with_copies: bool,
+        copied: Databases,
     ) -> Result<Self, Error> {
         if context.loan == 0 {
             context.loan = rand::random_range(1..=u64::MAX);
         }
         let began = Instant::now();
-        let mut loan = Self { worker, context, held: Vec::new(), since: began, copies: Vec::new() };
+        let mut loan = Self {
+            worker,
+            context,
+            held: Vec::new(),
+            since: began,
+            is_lost: false,
+            copies: Vec::new(),
+        };
         let (mut wanted, mut is_contended) = (shares::by_owner(worker, keys, |key| key), false);
         while !wanted.is_empty() {
             let later = wanted.split_off(if is_contended { 1 } else { wanted.len() });
-            let mut left = match loan.ask_for(wanted, with_copies).await {
+            let mut left = match loan.ask_for(wanted, copied).await {
                 Ok(left) if left.is_empty() || began.elapsed() < HOLD => left,
                 failed => {
                     loan.release().await;
@@ -69,15 +85,13 @@ impl<'k> Loan<'k> {
     async fn ask_for(
         &mut self,
         shares: Vec<Share<'k>>,
-        with_copies: bool,
+        copied: Databases,
     ) -> Result<Vec<&'k [u8]>, Error> {
         if self.held.is_empty() {
             self.since = Instant::now();
         }
-        let head = [&b"node_lock"[..], if with_copies { b"copy" } else { b"" }];
-        let write = |keys: &[&[u8]], out: &mut Vec<u8>| {
-            write_request(out, head.into_iter().chain(keys.iter().copied()))
-        };
+        let copied = copied.0.to_string();
+        let write = |keys: &[&[u8]], out: &mut Vec<u8>| write_lock(out, copied.as_bytes(), keys);
         let deliveries: Vec<_> =
             shares.iter().map(|it| it.send(self.worker, self.context, write)).collect();
         let (mut left, mut too_early, mut failure) = (Vec::new(), Vec::new(), None);
@@ -98,13 +112,37 @@ impl<'k> Loan<'k> {
         failure.map_or(Ok(left), Err)
     }
 
+    /// Renews the locks for as long as the work takes. A renewal takes no new lock, so one that is
+    /// still on its way at the end does no harm.
+    pub async fn keep_during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        while !self.is_lost {
+            tokio::select! {
+                biased;
+                done = &mut work => return done,
+                () = self.renew_when_due() => {}
+            }
+        }
+        work.await
+    }
+
+    async fn renew_when_due(&mut self) {
+        tokio::time::sleep_until((self.since + RENEWAL).into()).await;
+        let (asked, keys) = (Instant::now(), self.held.clone());
+        let write = |keys: &[&[u8]], out: &mut Vec<u8>| write_lock(out, RENEW, keys);
+        match shares::ask_all(self.worker, self.context, keys, |key| key, true, write).await {
+            Ok(_) => self.since = asked,
+            Err(_) => self.is_lost = true,
+        }
+    }
+
     /// Its locks will outlast the sending of changes.
     pub fn is_fresh(&self) -> bool {
         self.since.elapsed() + RETURN_TIME < LOCK_LIFE
     }
 
     pub fn has_run_out(&self) -> bool {
-        !self.held.is_empty() && self.since.elapsed() > LOCK_LIFE
+        self.is_lost || (!self.held.is_empty() && self.since.elapsed() > LOCK_LIFE)
     }
 
     /// A lock that cannot be reached runs out by itself.
@@ -114,7 +152,22 @@ impl<'k> Loan<'k> {
         let _ = self.unlock(held, &[]).await;
     }
 
-    pub async fn give_back(&mut self, session: &mut Session, effects: &[u8]) -> Result<(), Error> {
+    pub async fn give_back(
+        &mut self,
+        session: &mut Session,
+        changes: &Changes,
+    ) -> Result<(), Error> {
+        if changes.flushed != Databases::default() {
+            // With the token it does not wait for borrowed keys, as it would for these.
+            let loan = if self.held.is_empty() { 0 } else { self.context.loan };
+            let flush =
+                flush(self.worker, session, Context { loan, ..self.context }, changes.flushed);
+            if let Err(error) = self.keep_during(flush).await {
+                self.release().await;
+                return Err(error);
+            }
+        }
+        let effects = &changes.effects[..];
         let (held, routes) = (std::mem::take(&mut self.held), self.worker.routes());
         for (share, _) in self.unlock(held, effects).await?.iter().filter(|_| !effects.is_empty()) {
             routes.since(share.shard).inspect(|&since| session.written.note(share.shard, since));
@@ -142,4 +195,29 @@ impl<'k> Loan<'k> {
         };
         shares::ask_all(self.worker, self.context, keys, |key| key, effects.is_empty(), write).await
     }
+}
+
+fn write_lock(out: &mut Vec<u8>, how: &[u8], keys: &[&[u8]]) {
+    write_request(out, [b"node_lock", how].into_iter().chain(keys.iter().copied()));
+}
+
+async fn flush(
+    worker: &'static Worker,
+    session: &mut Session,
+    context: Context,
+    databases: Databases,
+) -> Result<(), Error> {
+    let is_of_all = databases.iter().eq(Space::databases());
+    let (name, times) =
+        if is_of_all { (&b"flushall"[..], 1) } else { (&b"flushdb"[..], usize::MAX) };
+    let (mut request, mut reply) = (Vec::new(), Buffer::with_capacity(worker.node, 0));
+    write_request(&mut request, [name].into_iter());
+    for space in databases.iter().take(times) {
+        let own = std::mem::replace(&mut session.context, Context { space, ..context });
+        let ran = run_as_no_subscriber(worker, session, &request, &mut reply).await;
+        session.context = own;
+        ran.and(refuse_errors(Bytes::copy_from_slice(reply.pending())))?;
+        reply.truncate(0);
+    }
+    Ok(())
 }

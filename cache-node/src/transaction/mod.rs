@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | have one owner | it runs all of it at once: [`atomic`] |
 //! | are only read | they are watched and read where they are, and read again if one has changed |
-//! | each command's have one owner | they are locked, and each command runs where its keys are |
+//! | each command's have one owner | they are locked, and each command runs where its keys are: [`in_place`] |
 //! | otherwise | they are locked and fetched, and the changes are sent back: [`scratch`] |
 //!
 //! The node that the client reached is the [`coordinator`]. Locks are items, so they are replicated
@@ -12,12 +12,16 @@
 
 mod atomic;
 mod borrowed;
+mod changes;
 mod coordinator;
+mod databases;
+mod in_place;
 mod loan;
 pub mod owner;
 mod queue;
 mod scratch;
 mod shares;
+mod survey;
 mod watches;
 
 pub use atomic::{Atomic, atomically};

@@ -1,14 +1,17 @@
 //! The commands that a coordinator sends to the owners of its keys.
 
-use ringcache_store::{Effect, Item, MAX_KEY_BYTES, Millis, Recipe, Replay, Space};
+use ringcache_store::{Effect, Item, Key, MAX_KEY_BYTES, Millis, Recipe, Replay, Space};
 
-use super::{Job, atomic, watches};
+use super::atomic::{self, Ran};
+use super::databases::Databases;
+use super::{Job, watches};
 use crate::commands::{Call, Error, Wait, integer};
 use crate::execute::Stop;
 use crate::limits::LOCK_LIFE;
 
-/// The answer when a script needs keys that are elsewhere, or locked. It has left no trace.
-pub const BORROW: &str = "BORROW";
+/// With a stamp after it, the answer for [`Ran::Strayed`]. It is not RESP, so no script can give it.
+pub const STRAYED: &[u8] = b"strayed";
+pub const RENEW: &[u8] = b"renew";
 
 const LOST: &str = "ERR the transaction's locks ran out; it may have run on some shards only";
 
@@ -16,10 +19,10 @@ const LOST: &str = "ERR the transaction's locks ran out; it may have run on some
 pub fn atomic(call: &mut Call) -> Result<(), Error> {
     let is_transaction = !call.args.at(1).is_empty();
     let job = Job { is_transaction, watches: call.args.at(2), requests: call.args.at(3) };
-    match atomic::run_here(call, job) {
-        Err(Error::Stop(Stop::Forward)) => Err(BORROW.into()),
-        result => result,
+    if let Ran::Strayed(stamp) = atomic::run_here(call, job)? {
+        call.reply.out.extend(STRAYED.iter().chain(&stamp));
     }
+    Ok(())
 }
 
 /// `node_watch milliseconds key…` gives their stamp.
@@ -37,15 +40,23 @@ pub fn check(call: &mut Call) -> Result<(), Error> {
     Ok(())
 }
 
-/// `node_lock ("copy" or nothing) key…` gives the effects that copy them, from every database.
+/// `node_lock databases key…` gives the effects that copy them from those databases.
+/// `node_lock renew key…` makes its locks last longer, unless it has lost one.
 pub fn lock(call: &mut Call) -> Result<(), Error> {
-    let (now, token) = (call.store.now(), call.session.context.loan.to_le_bytes());
+    if call.args.at(1) == RENEW {
+        if !holds_locks(call) {
+            return Err(LOST.into());
+        }
+        call.reply.ok();
+        return put_locks(call);
+    }
+    let (now, databases) = (call.store.now(), Databases(integer(call.args.at(1))? as u64));
     if now < call.worker.node.lends_from.load(std::sync::atomic::Ordering::Relaxed) {
         return Err(Error::Stop(Stop::Wait(Wait::ForKey)));
     }
     let (mut copies, mut bytes, room) = (Vec::new(), 0, call.room());
-    for &key in call.keys.iter().filter(|_| !call.args.at(1).is_empty()) {
-        for key in Space::databases().map(|space| key.within(space)) {
+    for &key in call.keys {
+        for key in databases.iter().map(|space| key.within(space)) {
             if call.store.keys_in_slot(key.space(), key.slot()) > 0
                 && let Some(item) = call.store.get(key)
             {
@@ -62,20 +73,33 @@ pub fn lock(call: &mut Call) -> Result<(), Error> {
     }
     call.need_for_reply(bytes)?;
     call.reply.bulk(&copies);
-    let lock = Item::string(&token, Some(now + LOCK_LIFE.as_millis() as Millis));
-    let mut keys = call.keys.iter().filter(|key| key.bytes().len() <= MAX_KEY_BYTES);
-    Ok(keys.try_for_each(|key| call.store.put(key.within(Space::LOCKS), lock))?)
+    put_locks(call)
+}
+
+/// A longer key cannot exist, and needs no lock.
+fn lockable<'k>(keys: &[Key<'k>]) -> impl Iterator<Item = Key<'k>> {
+    keys.iter().copied().filter(|key| key.bytes().len() <= MAX_KEY_BYTES)
+}
+
+fn put_locks(call: &mut Call) -> Result<(), Error> {
+    let token = call.session.context.loan.to_le_bytes();
+    let lock = Item::string(&token, Some(call.store.now() + LOCK_LIFE.as_millis() as Millis));
+    Ok(lockable(call.keys).try_for_each(|key| call.store.put(key.within(Space::LOCKS), lock))?)
+}
+
+/// The command would not be running if any of them were another's.
+fn holds_locks(call: &mut Call) -> bool {
+    lockable(call.keys).all(|key| call.store.lock_on(key).is_some())
 }
 
 /// `node_unlock effects key…`
 pub fn unlock(call: &mut Call) -> Result<(), Error> {
     let (mut effects, mut replay) = (call.args.at(1), Replay::default());
-    let keys = call.keys.iter().filter(|key| key.bytes().len() <= MAX_KEY_BYTES);
-    let is_lost = !effects.is_empty() && keys.clone().any(|&key| call.store.lock_on(key).is_none());
+    let is_lost = !effects.is_empty() && !holds_locks(call);
     while !is_lost && let Ok(Some(effect)) = Effect::decode(&mut effects) {
         replay.apply(call.store, call.store.store().named(effect.name()), effect);
     }
-    keys.for_each(|key| _ = call.store.delete(key.within(Space::LOCKS)));
+    lockable(call.keys).for_each(|key| _ = call.store.delete(key.within(Space::LOCKS)));
     if is_lost {
         return Err(LOST.into());
     }

@@ -2,10 +2,12 @@
 
 use ringcache_protocol::resp::{Reply, write_request};
 
-use super::{Job, atomic, watches};
+use super::atomic::{self, Ran};
+use super::{Job, watches};
 use crate::batch::Args;
 use crate::buffer::Held;
 use crate::commands::{CROSS_SLOT, Call, Command, Error, Executor, Scope, Wait, is_word};
+use crate::execute::Stop;
 use crate::script;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
@@ -97,10 +99,14 @@ pub fn exec(call: &mut Call) -> Result<(), Error> {
         end(call.worker, call.session);
         return Err("EXECABORT Transaction discarded because of previous errors.".into());
     }
-    let watches = call.session.watches.take();
+    let mut watches = call.session.watches.take();
     let watched = watches.as_ref().map_or(&[][..], |watches| watches);
     let job = Job { requests: &queue.requests, watches: watched, is_transaction: true };
-    let result = atomic::run_here(call, job);
+    let result = atomic::run_here(call, job).and_then(|ran| {
+        let Ran::Strayed(stamp) = ran else { return Ok(()) };
+        watches.iter_mut().for_each(|it| **it = watches::restamped(call.worker, it, &stamp));
+        Err(Error::Stop(Stop::Forward))
+    });
     if matches!(result, Err(Error::Stop(_))) {
         (call.session.queue, call.session.watches) = (Some(queue), watches);
     }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use ringcache_protocol::resp::{Reply, Value};
-use ringcache_store::{Effect, Replay, Store, Subscriber};
+use ringcache_store::{Effect, Replay, Store};
 
 use super::atomic::{Atomic, execute};
 use super::borrowed::Borrowed;
+use super::changes::{Changes, Recorder};
 use super::loan::Loan;
 use super::{Job, watches};
-use crate::buffer::{Buffer, Held};
+use crate::buffer::Buffer;
 use crate::commands::{Error, Executor};
 use crate::limits::HOLD;
 use crate::node::{Node, now};
@@ -25,12 +25,9 @@ const KEPT_BYTES: usize = 512 << 10;
 /// A worker's store for copies. It is empty between runs.
 pub struct Scratch {
     store: Store,
-    changes: Arc<Changes>,
+    recorder: Arc<Recorder>,
     empty_bytes: usize,
 }
-
-/// `None` once they are too many to send.
-struct Changes(Mutex<Option<Held>>, usize);
 
 pub(super) async fn run(
     worker: &'static Worker,
@@ -40,19 +37,20 @@ pub(super) async fn run(
     out: &mut Buffer,
 ) -> Result<(), Error> {
     let (began, start, context) = (Instant::now(), out.len(), session.context);
-    let mut borrowed = Borrowed::new(worker.node, declared);
+    let scratch = Scratch::of(worker)?;
+    let mut borrowed = Borrowed::new(worker.node, &scratch.recorder, context.space, declared);
     while began.elapsed() < HOLD {
         let owned: Vec<_> = borrowed.keys.iter().cloned().collect();
         let keys: Vec<_> = owned.iter().map(|key| &key[..]).collect();
-        let mut loan = Loan::take(worker, context, &keys, true).await?;
+        let mut loan = Loan::take(worker, context, &keys, borrowed.databases).await?;
         let mut atomic = Atomic::new(worker.node, None, Some(borrowed));
         let ran = match watches::are_intact(worker, loan.context, job.watches, false).await {
-            Ok(true) => out.append(|out| {
-                Scratch::of(worker)?.run(worker, session, &mut atomic, job, &loan.copies, out)
-            }),
+            Ok(true) => {
+                out.append(|out| scratch.run(worker, session, &mut atomic, job, &loan.copies, out))
+            }
             Ok(false) => {
                 out.append(|out| Reply { out, version: context.version }.null_array());
-                Ok((Held::new(&worker.node.buffers), Ok(())))
+                Ok((Changes::none(&worker.node.buffers), Ok(())))
             }
             Err(error) => Err(error),
         };
@@ -80,12 +78,12 @@ impl Scratch {
         if let Some(scratch) = worker.scratch.get() {
             return Ok(scratch);
         }
-        let Node { store, limits, .. } = worker.node;
+        let Node { store, limits, buffers, .. } = worker.node;
         let store = store.scratch(limits.buffer_bytes)?;
-        let changes = Arc::new(Changes(Mutex::new(None), limits.transaction_bytes()));
-        store.set_subscriber(Some(changes.clone()));
+        let recorder = Arc::new(Recorder::new(buffers, limits.transaction_bytes()));
+        store.set_subscriber(Some(recorder.clone()));
         let empty_bytes = store.budget().used();
-        Ok(worker.scratch.get_or_init(|| Self { store, changes, empty_bytes }))
+        Ok(worker.scratch.get_or_init(|| Self { store, recorder, empty_bytes }))
     }
 
     /// Gives the changes, and how the reply fared. After an error, the run does not count.
@@ -97,7 +95,7 @@ impl Scratch {
         job: Job,
         copies: &[Bytes],
         out: &mut Vec<u8>,
-    ) -> Result<(Held, Result<(), Error>), Error> {
+    ) -> Result<(Changes, Result<(), Error>), Error> {
         let (now, routes) = (now(), worker.routes());
         let store = &mut self.store.access(now);
         let mut replay = Replay::default();
@@ -112,7 +110,7 @@ impl Scratch {
         });
         atomic.borrowed.iter_mut().for_each(|borrowed| borrowed.begin(store));
         store.unlock();
-        *self.changes.0.lock() = Some(Held::new(&worker.node.buffers));
+        self.recorder.begin();
         let reply = loaded.map(|()| {
             execute(
                 &mut Executor { worker, routes: &routes, session, store, atomic: Some(atomic) },
@@ -121,7 +119,7 @@ impl Scratch {
             )
         });
         store.unlock();
-        let changes = self.changes.0.lock().take();
+        let changes = self.recorder.finish();
 
         let touched = atomic.borrowed.iter().flat_map(|it| it.keys.iter().chain(&it.missing));
         touched.for_each(|key| while store.delete_some(self.store.key(key).slot()) {});
@@ -132,20 +130,10 @@ impl Scratch {
 
         let declared: usize =
             atomic.borrowed.iter().flat_map(|it| &it.keys).map(|key| key.len() + 16).sum();
-        let (limit, changes) =
-            (self.changes.1, changes.filter(|it| it.len() + declared <= self.changes.1));
+        let limit = self.recorder.most_bytes;
+        let changes = changes.filter(|it| it.effects.len() + declared <= limit);
         let too_large =
             || format!("ERR the changes to keys of several shards may have {limit} bytes");
         Ok((changes.ok_or_else(too_large)?, reply?))
-    }
-}
-
-impl Subscriber for Changes {
-    fn publish(&self, parts: [&[u8]; 2]) {
-        let changes = &mut *self.0.lock();
-        changes.take_if(|it| it.len() + parts[0].len() + parts[1].len() > self.1);
-        if let Some(changes) = changes {
-            changes.append(|out| parts.iter().for_each(|part| out.extend_from_slice(part)));
-        }
     }
 }

@@ -17,6 +17,7 @@ use crate::worker::Worker;
 const STAMP_BYTES: usize = 16;
 
 pub type Watches = Held;
+pub type Stamp = [u8; STAMP_BYTES];
 
 pub fn watch(call: &mut Call) -> Result<(), Error> {
     call.need_room(call.args.raw().len() + call.keys.len() * STAMP_BYTES)?;
@@ -34,9 +35,32 @@ pub fn unwatch(call: &mut Call) -> Result<(), Error> {
 }
 
 /// Watches the call's keys, and gives their stamp.
-pub(super) fn begin(call: &mut Call, lifetime: Millis) -> Vec<u8> {
-    let since = call.keys.iter().map(|&key| call.store.watch(key, lifetime)).max().unwrap_or(0);
-    [call.worker.node.boot.0, since].map(u64::to_le_bytes).concat()
+pub(super) fn begin(call: &mut Call, lifetime: Millis) -> Stamp {
+    let keys = call.keys;
+    begin_on(&mut call.executor().0, keys.iter().copied(), lifetime)
+}
+
+/// Watches the keys of a list anew, whatever has happened to them.
+pub(super) fn begin_again(executor: &mut Executor, watches: &[u8]) -> Stamp {
+    let watched = keys(executor, watches);
+    begin_on(executor, watched.into_iter().map(|(key, _)| key), WATCH_LIFE_MS)
+}
+
+fn begin_on<'k>(
+    executor: &mut Executor,
+    keys: impl Iterator<Item = Key<'k>>,
+    lifetime: Millis,
+) -> Stamp {
+    let since = keys.map(|key| executor.store.watch(key, lifetime)).max().unwrap_or(0);
+    (u128::from(since) << 64 | u128::from(executor.worker.node.boot.0)).to_le_bytes()
+}
+
+pub(super) fn restamped(worker: &Worker, watches: &[u8], stamp: &Stamp) -> Watches {
+    let mut list = Held::new(&worker.node.buffers);
+    for entry in packed::entries(watches) {
+        list.append(|out| packed::push(out, &[&entry[..1], stamp, key_of(entry)]));
+    }
+    list
 }
 
 pub(super) fn add(worker: &Worker, session: &mut Session, entries: &[u8]) -> Result<(), Error> {

@@ -213,7 +213,7 @@ fn every_node_finds_a_script_after_a_flush_a_move_and_a_switchover() {
 }
 
 #[test]
-fn across_shards_it_may_name_keys_at_random_but_not_without_end() {
+fn across_shards_it_may_name_keys_at_random_or_by_the_time_but_not_without_end() {
     let local = Local::three_shards(&[]);
     let client = &mut local.nodes[0].client();
     let random = "for i = 1, 20 do redis.call('SET', math.random(1e9) .. ':' .. i, 1) end return 1";
@@ -222,6 +222,10 @@ fn across_shards_it_may_name_keys_at_random_but_not_without_end() {
         ":1"
     );
     assert_eq!(client.call("DBSIZE"), ":40");
+    let timed =
+        "for i = 1, 20 do redis.call('SET', redis.call('TIME')[2] .. '@' .. i, 1) end return 1";
+    assert_eq!(eval(client, timed), ":1");
+    assert_eq!(client.call("DBSIZE"), ":60");
     let endless = "local s = string.rep('a', 6e4) for i = 1, 5000 do redis.call('GET', i .. s) end";
     assert_refused(client, endless, "undeclared keys");
 }

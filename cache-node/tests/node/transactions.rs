@@ -1,9 +1,11 @@
 //! Transactions and scripts whose keys are on several shards.
 
+use std::time::{Duration, Instant};
+
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Client, Local, Reply, request, signal, throughout, wait_until};
+use crate::support::{Client, Local, MIB, Reply, request, signal, throughout, wait_until};
 
 /// Every shard has some, of two shards or of three.
 const ACCOUNTS: [&str; 6] = ["cash", "loan", "bank", "wage", "fund", "card"];
@@ -138,6 +140,16 @@ fn keys_of_one_owner_take_no_lock() {
         assert_eq!(transaction(&mut client, &["MSET {t}a 7 {t}b 0".into()]), "*1|+OK");
         assert_eq!(client.exchange(&request!["EVAL", DECLARED, "2", "{t}a", "{t}b"]), ":7");
         assert_eq!(client.call("RENAME {t}a {t}c"), "+OK");
+
+        let script = "EVAL return·redis.call('INCR',KEYS[1]) 1 {t}b";
+        assert_eq!(client.call("WATCH {t}b"), "+OK");
+        assert_eq!(transaction(&mut client, &[script.into()]), "*1|:8");
+        let mixed = ["PING", script, "PUBLISH news 1", "SELECT 1", "SET {t}b 1", "SELECT 99"];
+        assert_eq!(
+            transaction(&mut client, &mixed.map(String::from)),
+            "*6|+PONG|:9|:0|+OK|+OK|-ERR DB index is out of range"
+        );
+        assert_eq!(client.call("GET {t}b"), "$1|1");
     }
     assert!(local.nodes.iter().all(|node| node.calls("node_lock") == 0));
     assert!(local.nodes[0].client().call("node_lock copy a").starts_with("-ERR unknown command"));
@@ -156,10 +168,90 @@ fn one_that_outlasts_its_locks_says_so() {
     std::thread::scope(|scope| {
         let reply = scope.spawn(|| transaction(&mut client, &[format!("DEL {keys}")]));
         wait_until("it has its first lock", || locks() > before);
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        std::thread::sleep(Duration::from_secs(2));
         signal("CONT", local.nodes[1].pid);
         assert!(reply.join().unwrap().starts_with("-ERR the transaction outlasted its locks"));
     });
+}
+
+#[test]
+fn one_that_is_slow_keeps_its_locks() {
+    let local = Local::calm("2", "0", &[]);
+    let (mut client, mut rival) = (local.nodes[0].client(), local.nodes[1].client());
+    client.set_all(["{cash}text", "{loan}text"], &[b'.'; 500]);
+    let counts = ACCOUNTS.map(|key| format!("INCR {key}"));
+    let interfere = move || {
+        let reply = rival.call("INCR cash");
+        assert!(reply.starts_with(":") || reply.starts_with("-TRYAGAIN"), "{reply:?}");
+    };
+    throughout([interfere], || {
+        let slow = ["cash", "loan"].map(|tag| format!("LCS {{{tag}}}text {{{tag}}}text LEN"));
+        // However fast the machine, one of these takes longer than a lock that is left alone lasts.
+        for repeats in (0..).map(|nth| 1.5_f64.powi(nth) as usize) {
+            let work = slow.iter().cycle().take(2 * repeats);
+            let commands: Vec<_> = counts.iter().chain(work).chain(&counts[..1]).cloned().collect();
+            let (began, replies) = (Instant::now(), transaction(&mut client, &commands).items());
+            assert_eq!(replies[replies.len() - 1].integer(), replies[0].integer() + 1);
+            if began.elapsed() > Duration::from_millis(2500) {
+                break;
+            }
+        }
+    });
+}
+
+#[test]
+fn a_watch_still_guards_a_script_that_turns_out_to_need_other_shards() {
+    let local = Local::three_shards(&[]);
+    local.nodes[0].client().set_all(["count"], b"0");
+    let script = "redis.call('SET',KEYS[1],ARGV[1])·redis.call('MGET','a','b','c')";
+    let add_fifty = |mut client: Client| {
+        let attempts = std::iter::repeat_with(|| {
+            assert_eq!(client.call("WATCH count"), "+OK");
+            let next = client.call("GET count").text().parse::<u32>().unwrap() + 1;
+            transaction(&mut client, &[format!("EVAL {script} 1 count {next}")])
+        });
+        let mut committed = attempts.filter(|reply| *reply != "*-1").take(50);
+        assert!(committed.all(|reply| reply == "*1|$-1"));
+    };
+    std::thread::scope(|scope| {
+        local.nodes.iter().for_each(|node| _ = scope.spawn(|| add_fifty(node.client())));
+    });
+    assert_eq!(local.nodes[0].client().call("GET count"), "$3|150");
+}
+
+#[test]
+fn commands_after_a_subscribe_still_run() {
+    for mut client in Local::three_shards(&[]).nodes.iter().map(|node| node.client()) {
+        let commands = ["SUBSCRIBE news", "MSET a 1 b 2 c 3", "PING", "ECHO x", "GET c"];
+        assert_eq!(
+            transaction(&mut client, &commands.map(String::from)),
+            "*5|*3|$9|subscribe|$4|news|:1|+OK|*2|$4|pong|$0||$1|x|$1|3"
+        );
+        assert!(client.call("GET c").starts_with("-ERR Can't execute 'get'"));
+    }
+}
+
+#[test]
+fn a_script_runs_once_whatever_error_it_gives() {
+    let local = Local::three_shards(&[]);
+    let script = "redis.call('INCR', KEYS[1]) return {err = 'BORROW'}";
+    for mut client in local.nodes.iter().map(|node| node.client()) {
+        assert_eq!(client.exchange(&request!["EVAL", script, "1", "a"]), "-BORROW");
+    }
+    assert_eq!(local.nodes[0].client().call("GET a"), "$1|3");
+}
+
+#[test]
+fn a_key_is_copied_only_from_the_databases_that_are_used() {
+    let local = Local::three_shards(&["--memory", "64Mi"]);
+    let mut client = local.nodes[0].client();
+    // Together they are more than may be borrowed.
+    for database in 1..=3 {
+        assert_eq!(client.call(&format!("SELECT {database}")), "+OK");
+        client.set_all(["a"], &vec![b'.'; 3 * MIB]);
+    }
+    assert_eq!(client.call("SELECT 0"), "+OK");
+    assert_eq!(client.call("MSETNX a 1 b 2 c 3"), ":1");
 }
 
 #[test]
