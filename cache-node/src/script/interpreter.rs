@@ -13,7 +13,7 @@ use ringcache_store::Access;
 
 use super::json;
 use super::memory::{Memory, VALUE_BYTES};
-use super::redis::{self, Bridge};
+use super::redis::{self, Bridge, Buffers};
 use super::replies::{self, Writer};
 use super::sandbox::Sandbox;
 use super::sources::digest;
@@ -34,6 +34,7 @@ pub struct Interpreter {
     compiled_bytes: usize,
     most_compiled_bytes: usize,
     run: Rc<Run>,
+    buffers: Buffers,
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +109,15 @@ impl Interpreter {
         lua.set_global_hook(triggers, hook)?;
         let compiled = LruCache::new(COMPILED_SCRIPTS);
         let most_compiled_bytes = worker.node.limits.script_bytes / 32;
-        Ok(Self { lua, sandbox, compiled, compiled_bytes: 0, most_compiled_bytes, run })
+        Ok(Self {
+            lua,
+            sandbox,
+            compiled,
+            compiled_bytes: 0,
+            most_compiled_bytes,
+            run,
+            buffers: Buffers::default(),
+        })
     }
 
     /// Goes back to its usual size, and says whether it could.
@@ -150,8 +159,9 @@ impl Interpreter {
     ) -> Result<(), Error> {
         let Script { source, args, key_count, is_read_only } = script;
         let function = self.compile(source, executor.store)?;
-        let Self { lua, sandbox, run, .. } = &*self;
-        run.allow(lua, executor.store, args.raw().len() + args.len() * VALUE_BYTES)?;
+        let Self { lua, sandbox, run, buffers, .. } = self;
+        let bytes = args.raw().len() + args.len() * VALUE_BYTES;
+        run.allow(lua, executor.store, bytes)?;
         run.deadline.set(Instant::now() + SCRIPT_TIME);
         run.is_aborted.set(false);
         run.version.set(Version::Resp2);
@@ -160,9 +170,10 @@ impl Interpreter {
         let context = executor.session.context;
         let is_read_only = is_read_only || redis::split_shebang(source)?.0;
         let seed = executor.atomic.as_mut().and_then(|it| Some(it.borrowed.as_mut()?.next_seed()));
-        let outcome = sandbox.prepare(lua, args, key_count).and_then(|()| {
+        let prepared = run.memory.make(lua, bytes, || sandbox.prepare(lua, args, key_count));
+        let outcome = prepared.and_then(|()| {
             seed.map_or(Ok(()), |seed| sandbox.seed_random.call(seed))?;
-            Bridge::new(executor, run, is_read_only)
+            Bridge::new(executor, run, buffers, is_read_only)
                 .serve(|| sandbox.pcall.call::<(bool, Value)>(function))
         });
         executor.session.context = context;

@@ -15,6 +15,7 @@ use crate::node::Node;
 
 /// What Lua takes for a string in a table, beyond its bytes.
 pub const VALUE_BYTES: usize = 64;
+const UNCHECKED_BYTES: usize = 16 << 10;
 /// In percent of the live data. With less garbage allowed, a script would do little but collect.
 const LEAST_SLACK: usize = 6;
 /// A step covers 1 MB. Lua takes one for each allocation, so large strings outrun smaller steps.
@@ -77,6 +78,17 @@ impl Memory {
         self.seen_bytes.set(live);
         self.due_bytes.set(live + live / 100 * slack * 3 / 4);
         collected
+    }
+
+    /// Makes values of about so many bytes. While there is a limit, mlua wraps each allocation in a
+    /// protected call that costs far more, so it is lifted for a little that surely fits.
+    pub fn make<T>(&self, lua: &Lua, bytes: usize, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        if bytes > UNCHECKED_BYTES || lua.used_memory() + bytes > self.limit() {
+            return make();
+        }
+        lua.set_memory_limit(0)?;
+        let made = make();
+        lua.set_memory_limit(self.limit()).and(made)
     }
 
     /// For a string that is being built outside Lua's own count.

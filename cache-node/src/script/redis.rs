@@ -28,50 +28,72 @@ const CONSTANTS: [(&str, i32); 10] = [
     ("REDIS_VERSION_NUM", 0x07_02_04),
 ];
 
+/// Of each buffer, between scripts.
+const KEPT_BYTES: usize = 4 << 10;
+
 // Making `redis.call` anew for each run, with the bridge in it, costs more than most scripts.
 scoped_tls_hkt::scoped_thread_local!(
     static mut BRIDGE: for<'a> &'a mut (dyn FnMut(&Lua, MultiValue, bool) -> Result<Value> + 'a)
 );
 
+/// They are kept from one script to the next.
+#[derive(Default)]
+pub struct Buffers {
+    request: Vec<u8>,
+    reply: Vec<u8>,
+}
+
 pub struct Bridge<'e, 'a> {
     executor: &'e mut Executor<'a>,
     run: &'e Run,
     is_read_only: bool,
-    request: Vec<u8>,
-    reply: Vec<u8>,
+    request: &'e mut Vec<u8>,
+    reply: &'e mut Vec<u8>,
     /// For those two, once they are large.
     charge: Option<Charge>,
 }
 
 impl<'e, 'a> Bridge<'e, 'a> {
-    pub fn new(executor: &'e mut Executor<'a>, run: &'e Run, is_read_only: bool) -> Self {
-        Self { executor, run, is_read_only, request: Vec::new(), reply: Vec::new(), charge: None }
+    pub fn new(
+        executor: &'e mut Executor<'a>,
+        run: &'e Run,
+        buffers: &'e mut Buffers,
+        is_read_only: bool,
+    ) -> Self {
+        let Buffers { request, reply } = buffers;
+        Self { executor, run, is_read_only, request, reply, charge: None }
     }
 
     /// Runs the commands that `script` calls.
     pub fn serve<T>(mut self, script: impl FnOnce() -> T) -> T {
-        BRIDGE.set(&mut |lua, words, is_protected| self.call(lua, words, is_protected), script)
+        let outcome =
+            BRIDGE.set(&mut |lua, words, is_protected| self.call(lua, words, is_protected), script);
+        for buffer in [self.request, self.reply] {
+            buffer.clear();
+            buffer.shrink_to(KEPT_BYTES);
+        }
+        outcome
     }
 
     /// `redis.call`, or with `is_protected`, `redis.pcall`.
     fn call(&mut self, lua: &Lua, words: MultiValue, is_protected: bool) -> Result<Value> {
         self.reply.clear();
         let result = self.encode(&words).and_then(|()| self.execute());
-        let result = result.and_then(|()| {
-            self.hold(0)?;
-            let elements = most_elements(&self.reply);
-            self.run.allow(lua, self.executor.store, self.reply.len() + elements * VALUE_BYTES)
-        });
+        let bytes = self.reply.len() + most_elements(self.reply) * VALUE_BYTES;
+        let result = result.and_then(|()| self.hold(0));
+        let result = result.and_then(|()| self.run.allow(lua, self.executor.store, bytes));
         self.run.check()?;
         if let Err(error) = result {
             self.reply.clear();
-            Reply { out: &mut self.reply, version: Version::Resp2 }.error(&error.into_message());
+            Reply { out: self.reply, version: Version::Resp2 }.error(&error.into_message());
         }
         match self.reply.strip_prefix(b"-").filter(|_| !is_protected) {
             Some(message) => Err(mlua::Error::external(Refusal(
                 String::from_utf8_lossy(message.trim_ascii_end()).into(),
             ))),
-            None => replies::read(lua, &mut &self.reply[..], self.run.version.get()),
+            None => self.run.memory.make(lua, bytes, || {
+                replies::read(lua, &mut &self.reply[..], self.run.version.get())
+            }),
         }
     }
 
@@ -80,43 +102,47 @@ impl<'e, 'a> Bridge<'e, 'a> {
             return Err("ERR Please specify at least one argument for this redis lib call".into());
         }
         self.request.clear();
-        let bytes = words.iter().flat_map(Value::as_string).map(|text| text.as_bytes().len()).sum();
-        self.hold(bytes)?;
         let limits = self.executor.worker.node.limits.request;
-        let mut request = Reply { out: &mut self.request, version: Version::Resp2 };
-        request.array(words.len());
+        self.writer().array(words.len());
         for word in words {
             match word {
-                Value::String(text) if text.as_bytes().len() > limits.argument_bytes => {
-                    return Err(format!(
-                        "ERR an argument may have {} bytes",
-                        limits.argument_bytes
-                    )
-                    .into());
+                Value::String(text) => {
+                    let text = text.as_bytes();
+                    if text.len() > limits.argument_bytes {
+                        return Err(format!(
+                            "ERR an argument may have {} bytes",
+                            limits.argument_bytes
+                        )
+                        .into());
+                    }
+                    self.hold(text.len())?;
+                    self.writer().bulk(&text);
                 }
-                Value::String(text) => request.bulk(&text.as_bytes()),
                 Value::Integer(number) => {
-                    request.bulk(itoa::Buffer::new().format(*number).as_bytes())
+                    self.writer().bulk(itoa::Buffer::new().format(*number).as_bytes())
                 }
-                Value::Number(number) => request.bulk(format_double(*number).as_bytes()),
+                Value::Number(number) => self.writer().bulk(format_double(*number).as_bytes()),
                 _ => {
                     return Err(
                         "ERR Lua redis lib command arguments must be strings or integers".into()
                     );
                 }
             }
-            if request.out.len() > limits.request_bytes {
+            if self.request.len() > limits.request_bytes {
                 return Err(format!("ERR a request may have {} bytes", limits.request_bytes).into());
             }
         }
         Ok(())
     }
 
+    fn writer(&mut self) -> Reply<'_> {
+        Reply { out: self.request, version: Version::Resp2 }
+    }
+
     fn hold(&mut self, coming: usize) -> std::result::Result<(), Error> {
         let (node, held) =
             (self.executor.worker.node, self.charge.as_ref().map_or(0, Charge::bytes));
-        let bytes =
-            self.request.len() + self.reply.len() + coming.min(node.limits.request.request_bytes);
+        let bytes = self.request.len() + self.reply.len() + coming;
         if bytes > held + Access::UNRESERVED_BYTES {
             self.charge = Some(node.buffers.charge(bytes));
             self.executor.store.make_room(0)?;
@@ -125,7 +151,7 @@ impl<'e, 'a> Bridge<'e, 'a> {
     }
 
     fn execute(&mut self) -> std::result::Result<(), Error> {
-        let mut requests = Requests::new(&self.request);
+        let mut requests = Requests::new(self.request);
         let args = requests.next_args().expect("it was just written");
         let command = check_nested(&args).map_err(|error| {
             match error.into_message().contains("unknown command") {
@@ -143,7 +169,7 @@ impl<'e, 'a> Bridge<'e, 'a> {
             return Err("ERR Write commands are not allowed from read-only scripts.".into());
         }
         self.executor.session.context.version = self.run.version.get();
-        match self.executor.run(command, &args, None, &mut self.reply) {
+        match self.executor.run(command, &args, None, self.reply) {
             Err(Error::Stop(Stop::Forward | Stop::Wait(Wait::ForKey | Wait::ForOwner))) => {
                 self.executor.atomic.as_mut().expect("a script runs atomically").needs_more = true;
                 self.run.is_aborted.set(true);

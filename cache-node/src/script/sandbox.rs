@@ -27,6 +27,8 @@ pub struct Sandbox {
     /// Scripts reach it only through a table that refuses writes.
     globals: Table,
     environment: Table,
+    /// `KEYS` and `ARGV`.
+    argument_names: [LuaString; 2],
     /// Lua's own, these two.
     pub pcall: Function,
     pub seed_random: Function,
@@ -93,7 +95,8 @@ impl Sandbox {
             )))
         })?;
         globals.set_metatable(Some(lua.create_table_from([("__index", unknown)])?))?;
-        Ok(Self { globals, environment, pcall, seed_random })
+        let argument_names = [lua.create_string("KEYS")?, lua.create_string("ARGV")?];
+        Ok(Self { globals, environment, argument_names, pcall, seed_random })
     }
 
     pub fn compile(&self, lua: &Lua, source: &[u8]) -> Result<Function> {
@@ -101,18 +104,14 @@ impl Sandbox {
     }
 
     pub fn prepare(&self, lua: &Lua, args: &Args, key_count: usize) -> Result<()> {
-        self.globals.raw_set(
-            "KEYS",
-            lua.create_sequence_from(args.from(3).take(key_count).map(LuaString::wrap))?,
-        )?;
-        self.globals.raw_set(
-            "ARGV",
-            lua.create_sequence_from(args.from(3 + key_count).map(LuaString::wrap))?,
-        )
+        let lists = [args.from(3).take(key_count), args.from(3 + key_count).take(usize::MAX)];
+        self.argument_names.iter().zip(lists).try_for_each(|(name, words)| {
+            self.globals.raw_set(name, lua.create_sequence_from(words.map(LuaString::wrap))?)
+        })
     }
 
     pub fn forget_arguments(&self) -> Result<()> {
-        ["KEYS", "ARGV"].into_iter().try_for_each(|name| self.globals.raw_set(name, Value::Nil))
+        self.argument_names.iter().try_for_each(|name| self.globals.raw_set(name, Value::Nil))
     }
 }
 

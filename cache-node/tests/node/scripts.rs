@@ -177,6 +177,11 @@ fn it_is_stopped_at_its_memory_and_may_still_handle_the_largest_value() {
     let shared = "local t = {string.rep('x', 1e4)} for i = 1, 14 do t = {t, t} end return";
     assert_refused(client, "local s = 'x' while true do s = s .. s end", "not enough memory");
     assert_refused(client, "local t = {} while true do t[#t + 1] = {} end", "not enough memory");
+    // Here only replies allocate, and each is small.
+    let hoard = "redis.call('SETRANGE', 'text', 6000, 'x') local t = {}
+        for i = 1, 6000 do t[i] = false end
+        for i = 1, 6000 do t[i] = redis.call('GETRANGE', 'text', 0, i) end";
+    assert_refused(client, hoard, "not enough memory");
     assert_refused(client, &format!("{shared} t"), "would pass the limit");
     assert_refused(client, &format!("{shared} cjson.encode(t)"), "not enough memory");
     assert_refused(client, &format!("{shared} cmsgpack.pack(t)"), "not enough memory");
