@@ -40,8 +40,20 @@ spec:
         properties:
           spec:
             default: {}
-            description: The size of the cache. Every field is optional.
+            description: The cache that is wanted. Every field is optional.
             properties:
+              cpu:
+                description: |-
+                  Each pod's CPU request, such as 500m or 2. Rounded up to whole cores, it is the pod's limit
+                  and its number of workers. Without it a pod requests 100m, has no limit and runs one worker.
+                maxLength: 20
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: cpu must be from 10m to 256, written like 500m, 2 or '1.5'
+                  rule: >-
+                    string(self).matches('^([0-9]+m|[0-9]*[.]?[0-9]+)$') &&
+                    !quantity(string(self)).isLessThan(quantity('10m')) &&
+                    !quantity(string(self)).isGreaterThan(quantity('256'))
               evictionPolicy:
                 default: LRU
                 description: Which keys a full node gives up. LRU takes those that were used least recently.
@@ -72,6 +84,22 @@ spec:
                   pods.
                 pattern: ^\S+$
                 type: string
+              imagePullSecrets:
+                description: >-
+                  The Secrets with which the nodes' image is pulled, if not those that the chart
+                  names.
+                items:
+                  description: >-
+                    LocalObjectReference contains enough information to let you locate the
+                    referenced object inside the same namespace.
+                  properties:
+                    name:
+                      description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               memory:
                 default: 256Mi
                 description: |-
@@ -85,6 +113,142 @@ spec:
                     string(self).matches('^[0-9]*[.]?[0-9]+([kMGT]|[KMGT]i)?$') &&
                     !quantity(string(self)).isLessThan(quantity('32Mi')) &&
                     !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+              networkPolicy:
+                default:
+                  enabled: true
+                description: >-
+                  The NetworkPolicy that keeps the internal ports to the cluster's nodes and the
+                  operator.
+                properties:
+                  clients:
+                    description: >-
+                      Who may reach the client ports, like `from` in a NetworkPolicy. With none,
+                      anyone may.
+                    items:
+                      description: >-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain
+                        combinations of fields are allowed
+                      properties:
+                        ipBlock:
+                          description: >-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: >-
+                                cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24"
+                                or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: >-
+                                except is a slice of CIDRs that should not be included within an IPBlock Valid
+                                examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected
+                                if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the namespaces selected by namespaceSelector. Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the Namespaces selected by NamespaceSelector. Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                  enabled:
+                    default: true
+                    description: Turn it off where policies of your own say who reaches the nodes.
+                    type: boolean
+                type: object
               partitioning:
                 default:
                   boundaries: []
@@ -128,6 +292,59 @@ spec:
                   rule: (self.strategy == 'Range') == (oldSelf.strategy == 'Range')
                 - message: boundaries are only for the strategy Range
                   rule: self.strategy == 'Range' || size(self.boundaries) == 0
+              passwordSecret:
+                description: |-
+                  A Secret of your own with the clients' password. Without it, one is generated in the Secret
+                  NAME-auth. It cannot change once the cluster exists.
+                properties:
+                  key:
+                    default: password
+                    description: The key that holds the password. A newline at the password's end is ignored.
+                    maxLength: 253
+                    pattern: ^[-._a-zA-Z0-9]+$
+                    type: string
+                  name:
+                    description: Of a Secret in the cluster's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              paused:
+                default: false
+                description: |-
+                  While it is true, the operator applies no child, deletes no pod and begins no planned
+                  change. Failed primaries are still replaced.
+                type: boolean
+              podTemplate:
+                description: |-
+                  Laid over the nodes' pods: tolerations, affinity, a priority class, annotations, more
+                  containers. A change replaces the pods.
+                properties:
+                  metadata:
+                    default: {}
+                    description: Added to each pod's own.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Any annotations but the operator's own. Change one to have the pods replaced.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Any labels but the operator's own.
+                        type: object
+                    type: object
+                  spec:
+                    description: |-
+                      Any fields of a pod's spec (see `kubectl explain pod.spec`), merged into the operator's as
+                      by `kubectl patch`. The cache's container is named node. The operator checks this field, and
+                      reports a mistake in the status.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               replicasPerShard:
                 default: 1
                 description: |-
@@ -156,6 +373,27 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+              service:
+                default:
+                  type: ClusterIP
+                description: The Service that has the cluster's name.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: For the Service, such as those that a cloud's load balancer reads.
+                    type: object
+                  type:
+                    default: ClusterIP
+                    description: |-
+                      NodePort and LoadBalancer open the client ports, which have no TLS, to the outside. They
+                      leave the metrics port out. Redis Cluster clients work only from inside.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
               shards:
                 default: 3
                 description: |-
@@ -169,6 +407,12 @@ spec:
             x-kubernetes-validations:
             - message: with Range partitioning, shards must be one more than the number of boundaries
               rule: "!has(self.partitioning) || self.partitioning.strategy != 'Range' || self.shards == size(self.partitioning.boundaries) + 1"
+            - message: >-
+                passwordSecret cannot change, since old and new pods would differ in their
+                password; create another CacheCluster
+              rule: >-
+                has(self.passwordSecret) == has(oldSelf.passwordSecret) &&
+                (!has(self.passwordSecret) || self.passwordSecret == oldSelf.passwordSecret)
           status:
             description: What the operator last saw.
             nullable: true

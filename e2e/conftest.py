@@ -8,15 +8,24 @@ from harness.cache import Cache
 from harness.kubectl import Kubectl, KubectlError
 
 
-@pytest.fixture
-def kubectl() -> Iterator[Kubectl]:
-    """A new namespace, which admits only pods that meet the restricted standard."""
+def _in_new_namespace() -> Iterator[Kubectl]:
+    """It admits only pods that meet the restricted standard."""
     kubectl = Kubectl(f"test-{uuid4().hex[:8]}")
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     metadata = {"name": kubectl.namespace, "labels": labels}
     kubectl.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
     yield kubectl
     kubectl.run("delete", "namespace", kubectl.namespace, "--wait=false")
+
+
+@pytest.fixture
+def kubectl() -> Iterator[Kubectl]:
+    yield from _in_new_namespace()
+
+
+@pytest.fixture
+def other_kubectl() -> Iterator[Kubectl]:
+    yield from _in_new_namespace()
 
 
 @pytest.fixture

@@ -15,3 +15,31 @@ resources:
     memory: 64Mi
   limits:
     memory: 256Mi
+
+# Secrets with which the image is pulled, each as {name: NAME}. Nodes use the same names, in their
+# own namespaces, unless their CacheCluster gives others.
+imagePullSecrets: []
+
+# The only namespaces whose CacheClusters are managed, and in which the operator has rights.
+# Empty means all.
+watchNamespaces: []
+
+# Leaves the CRD to something else, such as another release of this chart.
+skipCRD: false
+
+# For the operator's pods.
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+podAnnotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitors: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For all three, such as the label by which your Prometheus selects them.
+  labels: {}
+  # Where your copy of docs/monitoring.md is. Each alert then links to its entry.
+  runbookURL: ""

@@ -39,6 +39,10 @@ class Kubectl:
     def names(self, kinds: str, *options: str) -> set[str]:
         return {item["metadata"]["name"] for item in self.items(kinds, *options)}
 
+    def metrics_of(self, pod: str) -> str:
+        path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}:9090/proxy/metrics"
+        return self.run("get", f"--raw={path}")
+
 
 def condition(of: Object, name: str) -> Object:
     """Empty if the object has no such condition."""

@@ -1,14 +1,15 @@
 """The operator, as `e2e/run` installed it."""
 
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness import chart
 from harness.kubectl import Kubectl, KubectlError, Object, condition
 from harness.waiting import wait_for
 
 KUBECTL = Kubectl("ringcache-system")
+RELEASE = "ringcache"
 DEPLOYMENT = "deployment/ringcache-operator"
 REPLICAS = 2
 
@@ -46,22 +47,41 @@ def stopped() -> Iterator[None]:
 
 
 @contextmanager
-def upgraded() -> Iterator[None]:
-    """To the same programs under another tag. The way back replaces pods too."""
-    chart = Path(__file__).parents[2] / "charts/ringcache"
-    helm = ["helm", "--namespace", KUBECTL.namespace]
-    upgrade = ["upgrade", "ringcache", str(chart), "--reuse-values", "--set=image.tag=next"]
-    subprocess.run([*helm, *upgrade, "--wait"], check=True, stdout=subprocess.DEVNULL)
+def upgraded(*options: str, to: Path = chart.PATH) -> Iterator[None]:
+    """Takes options of `helm upgrade`, and rolls back afterwards."""
+    helm("upgrade", RELEASE, str(to), "--reuse-values", "--wait", *options)
     try:
         yield
     finally:
-        subprocess.run([*helm, "rollback", "ringcache", "--wait"], check=True)
+        helm("rollback", RELEASE, "--wait")
+
+
+@contextmanager
+def uninstalled() -> Iterator[None]:
+    values = helm("get", "values", RELEASE, "--output=yaml")
+    helm("uninstall", RELEASE, "--wait")
+    try:
+        _await_end()
+        yield
+    finally:
+        _await_end()
+        helm("install", RELEASE, str(chart.PATH), "--values=-", "--wait", stdin=values)
+        leader()
+
+
+def _await_end() -> None:
+    wait_for("the operators to end", lambda: not pods())
+    # They lost the right to give it up, and the next would wait for it to run out.
+    KUBECTL.run("delete", "lease", "ringcache-operator", "--ignore-not-found")
+
+
+def helm(*arguments: str, stdin: str = "") -> str:
+    return chart.helm("--namespace", KUBECTL.namespace, *arguments, stdin=stdin)
 
 
 def metrics() -> str:
     """Of all the operators, end to end."""
-    paths = (f"/api/v1/namespaces/{KUBECTL.namespace}/pods/{pod}:9090/proxy" for pod in pods())
-    return "".join(KUBECTL.run("get", f"--raw={path}/metrics") for path in paths)
+    return "".join(KUBECTL.metrics_of(pod) for pod in pods())
 
 
 def recent_log(lines: int = 60) -> str:

@@ -41,6 +41,10 @@ def restarts(pod: Object) -> int:
     return sum(container["restartCount"] for container in pod["status"]["containerStatuses"])
 
 
+def peak_resident_bytes(pod: Object) -> int:
+    return int(_shell(pod, f"grep VmHWM /proc/{_pid(pod)}/status").split()[1]) * 1024
+
+
 def _pid(pod: Object) -> int:
     container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
     tasks = map(str.split, _shell(pod, "ctr --namespace k8s.io tasks list").splitlines())

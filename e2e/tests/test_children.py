@@ -7,10 +7,11 @@ from harness.cache import Cache, manifest
 from harness.kubectl import Kubectl, condition
 from harness.waiting import hold, wait_for
 
-KINDS = "statefulsets,pods,services,endpointslices,secrets,configmaps,poddisruptionbudgets"
+KINDS = "statefulsets,pods,services,endpointslices,secrets,configmaps,pdb,networkpolicies"
 WRITTEN = {
     "cacheclusters",
     "configmaps",
+    "networkpolicies",
     "poddisruptionbudgets",
     "pods",
     "secrets",

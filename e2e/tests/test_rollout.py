@@ -16,7 +16,7 @@ def test_clients_notice_nothing_of_an_operator_upgrade_or_of_more_memory(cache: 
     with traffic(cache):
         cache.change(memory="300Mi")
         assert not set(cache.uids().values()) & set(before.values())
-        with operator.upgraded():
+        with operator.upgraded("--set=image.tag=next"):
             wait_for("every pod to be new", lambda: images_with_one_down_at_most(cache), 120)
             cache.await_ready()
             cache.patch(image=NEXT_IMAGE)

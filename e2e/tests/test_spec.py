@@ -1,10 +1,12 @@
 """Which manifests are taken."""
 
-import json
+import re
+import shutil
+from pathlib import Path
 
 import pytest
 
-from harness import keys
+from harness import chart, keys, operator
 from harness.cache import Cache, manifest
 from harness.kubectl import Kubectl, KubectlError, Object
 from harness.waiting import wait_for
@@ -18,6 +20,9 @@ DEFAULTS = {
     "failover": {"timeout": "1s"},
     "partitioning": {"strategy": "ConsistentHash", "boundaries": []},
     "resize": {"allowEviction": False, "mibPerSecond": 32},
+    "service": {"type": "ClusterIP"},
+    "networkPolicy": {"enabled": True},
+    "paused": False,
 }
 
 
@@ -42,6 +47,11 @@ def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
         (manifest(spec={"memory": 256}), "from 32Mi"),
         (manifest(spec={"memory": "256m"}), "written like 256Mi"),
         (manifest(spec={"memory": "1GB"}), "written like 256Mi"),
+        (manifest(spec={"cpu": "1Gi"}), "written like 500m"),
+        (manifest(spec={"cpu": 500}), "from 10m to 256"),
+        (manifest(spec={"service": {"type": "ExternalName"}}), "supported values"),
+        (manifest(spec={"passwordSecret": {"key": "a"}}), "name: Required"),
+        (manifest(spec={"podTemplate": {"tolerations": []}}), "unknown field"),
         (manifest(spec={"shards": 0}), "greater than or equal to 1"),
         (manifest(spec={"shards": 129}), "less than or equal to 128"),
         (manifest(spec={"replicasPerShard": -1}), "greater than or equal to 0"),
@@ -73,22 +83,21 @@ def test_the_longest_name_works_with_the_least_memory_and_no_replica(kubectl: Ku
     keys.assert_held(cache.cluster_client(), written)
 
 
-def test_a_manifest_that_does_not_decode_holds_up_no_other(kubectl: Kubectl) -> None:
-    """As after a downgrade of the operator, the definition allows more than the operator knows."""
+def test_a_manifest_that_does_not_decode_holds_up_no_other(
+    kubectl: Kubectl, tmp_path: Path
+) -> None:
+    """As after a downgrade of the operator, the definition allows more than the operator knows.
 
-    def allow(*policies: str) -> None:
-        schema = "/spec/versions/0/schema/openAPIV3Schema"
-        path = f"{schema}/properties/spec/properties/evictionPolicy/enum"
-        patch = json.dumps([{"op": "replace", "path": path, "value": policies}])
-        kubectl.run("patch", "crd", "cacheclusters.ringcache.dev", "--type=json", "--patch", patch)
+    That the definition changes at all shows that the chart upgrades it.
+    """
+    later = Path(shutil.copytree(chart.PATH, tmp_path / "chart"))
+    definition = later / "files/cachecluster.yaml"
+    definition.write_text(re.sub(r"( *- )LRU\n", r"\g<0>\1Future\n", definition.read_text()))
 
-    allow("LRU", "Future")
-    try:
+    with operator.upgraded(to=later):
         odd = manifest("odd", spec={"evictionPolicy": "Future"})
         wait_for("the definition to change", lambda: kubectl.apply(odd), despite=(KubectlError,))
         Cache(kubectl, "odd").await_reason("Ready", "InvalidSpec")
         cache = Cache(kubectl)
         cache.apply(shards=1)
         cache.await_ready()
-    finally:
-        allow("LRU")

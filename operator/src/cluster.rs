@@ -1,6 +1,7 @@
 //! A `CacheCluster` that has been checked, with the names and labels of its children.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -11,6 +12,8 @@ use ringcache_control::{ClusterId, FailoverTimeout, Partitioning, ShardId, Spec}
 use crate::crd::{CacheCluster, CacheClusterSpec, Manifest, Strategy};
 use crate::error::Error;
 
+/// Of every label and annotation that is the operator's to set.
+pub const OWN_PREFIX: &str = "ringcache.dev/";
 /// The cluster's name. The operator watches only what has this label.
 pub const CLUSTER_LABEL: &str = "ringcache.dev/cluster";
 /// The cluster's uid, which sets its pods apart from those of a deleted cluster of that name.
@@ -32,7 +35,9 @@ pub struct Cluster {
     pub id: ClusterId,
     pub spec: Spec,
     pub memory_bytes: u64,
-    pub image: Option<String>,
+    pub millicores: Option<u64>,
+    /// For the fields that are passed on as they were written.
+    pub declared: Arc<CacheClusterSpec>,
 }
 
 impl Cluster {
@@ -47,13 +52,15 @@ impl Cluster {
         if spec.shards == 0 {
             return Err(Error::InvalidSpec("spec.shards must be at least 1".into()));
         }
+        let invalid = |error: anyhow::Error| Error::InvalidSpec(format!("{error:#}"));
         Ok(Self {
             namespace,
             name,
             id: ClusterId(uid),
-            spec: control_spec(spec).map_err(|e| Error::InvalidSpec(format!("{e:#}")))?,
-            memory_bytes: spec.memory.bytes().map_err(|e| Error::InvalidSpec(e.to_string()))?,
-            image: spec.image.clone(),
+            spec: control_spec(spec).map_err(invalid)?,
+            memory_bytes: spec.memory.bytes().map_err(invalid)?,
+            millicores: spec.cpu.as_ref().map(|it| it.millicores()).transpose().map_err(invalid)?,
+            declared: Arc::new(spec.clone()),
         })
     }
 
@@ -92,6 +99,11 @@ impl Cluster {
 
     pub fn identity_secret_name(&self) -> String {
         format!("{}-identity", self.name)
+    }
+
+    /// Not the cluster's plain name, which its users give to policies of their own.
+    pub fn network_policy_name(&self) -> String {
+        format!("{}-ringcache", self.name)
     }
 
     pub fn topology_name(&self) -> String {
@@ -177,7 +189,11 @@ fn failover_timeout(text: &str) -> anyhow::Result<FailoverTimeout> {
 #[cfg(test)]
 impl Cluster {
     pub fn example() -> Self {
-        let mut object = CacheCluster::new("demo", serde_json::from_str("{}").unwrap());
+        Self::example_with(serde_json::json!({}))
+    }
+
+    pub fn example_with(spec: serde_json::Value) -> Self {
+        let mut object = CacheCluster::new("demo", serde_json::from_value(spec).unwrap());
         object.metadata.namespace = Some("apps".into());
         object.metadata.uid = Some("uid".into());
         Self::validate(&kube::core::DeserializeGuard(Ok(object))).unwrap()

@@ -16,6 +16,8 @@ pub enum Error {
          restore it, or delete the CacheCluster and apply it again"
     )]
     SecretLost(String),
+    #[error("spec.passwordSecret: Secret {name} {fault}")]
+    NoPassword { name: String, fault: String },
     #[error(transparent)]
     Tls(#[from] TlsError),
     #[error("cannot {action}: {cause}")]
@@ -40,6 +42,7 @@ impl Error {
             Self::InvalidSpec(_) => "InvalidSpec",
             Self::NameTaken { .. } => "NameTaken",
             Self::SecretLost(_) => "SecretLost",
+            Self::NoPassword { .. } => "NoPassword",
             Self::Tls(_) => "CertificateFailed",
             Self::Api { .. } => "ApplyFailed",
         }

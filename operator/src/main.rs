@@ -15,8 +15,8 @@ mod credentials;
 mod election;
 mod error;
 mod events;
+mod installation;
 mod machine;
-mod memory;
 mod monitoring;
 mod operator;
 mod placement;
@@ -28,16 +28,16 @@ mod watches;
 
 use clap::Parser;
 
-use crate::children::stateful_set::NodeImage;
+use crate::installation::Installation;
 
 /// Turns CacheCluster objects into running caches
 #[derive(Parser)]
 #[command(version)]
 enum Command {
-    /// Manage every CacheCluster in the Kubernetes cluster that this runs in
+    /// Manage the CacheClusters of the Kubernetes cluster that this runs in
     Run {
         #[command(flatten)]
-        image: NodeImage,
+        installation: Installation,
         /// What the leader's Lease calls this operator, such as its pod's name
         #[arg(long, env = "HOSTNAME")]
         identity: String,
@@ -50,9 +50,9 @@ enum Command {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Crd => print!("{}", crd::yaml()?),
-        Command::Run { image, identity } => {
+        Command::Run { installation, identity } => {
             tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false).init();
-            operator::run(image, identity).await?;
+            operator::run(installation, identity).await?;
         }
     }
     Ok(())

@@ -15,11 +15,13 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::apply::{Applied, Applier};
-use crate::children::stateful_set::{NodeImage, revision};
+use crate::children::stateful_set::revision;
 use crate::cluster::Cluster;
 use crate::control::ControlLoops;
 use crate::crd::{CacheClusterStatus, Manifest};
 use crate::error::Error;
+use crate::installation::Installation;
+use crate::monitoring::counters;
 use crate::placement::{PassedOver, Placement};
 use crate::status::ready::{Observed, Settling};
 use crate::status::{PROGRESSING, READY, SPREAD, progress};
@@ -36,7 +38,7 @@ pub struct Reconciler {
     client: Client,
     watches: Watches,
     loops: Arc<ControlLoops>,
-    image: NodeImage,
+    installation: Installation,
     leads: watch::Receiver<bool>,
     notes: Mutex<HashMap<ClusterId, Notes>>,
 }
@@ -54,16 +56,23 @@ impl Reconciler {
         client: Client,
         watches: Watches,
         loops: Arc<ControlLoops>,
-        image: NodeImage,
+        installation: Installation,
         leads: watch::Receiver<bool>,
     ) -> Self {
-        Self { client, watches, loops, image, leads, notes: Mutex::default() }
+        Self { client, watches, loops, installation, leads, notes: Mutex::default() }
     }
 
     pub async fn reconcile(&self, manifest: &Manifest) -> Result<Action, Error> {
         if self.watches.is_being_deleted(manifest) || !*self.leads.borrow() {
             return Ok(Action::await_change());
         }
+        let began = Instant::now();
+        let outcome = self.reconcile_as_leader(manifest).await;
+        counters::reconciled(outcome.is_ok(), began.elapsed());
+        outcome
+    }
+
+    async fn reconcile_as_leader(&self, manifest: &Manifest) -> Result<Action, Error> {
         let before = manifest.0.as_ref().ok().and_then(|object| object.status.as_ref());
         let mut status = before.cloned().unwrap_or_default();
         status.observed_generation = manifest.meta().generation;
@@ -98,24 +107,27 @@ impl Reconciler {
         let cluster = &Cluster { memory_bytes, ..cluster.clone() };
 
         let mut applier = Applier { client: &self.client, cluster, applied: &mut notes.applied };
-        // First, and whatever comes of the rest, since this is what brings redundancy back.
-        let replacing = replace_pods(&mut applier, &placement, &view, &mut notes.passed_over);
-        let replaced = within_time("delete pods", replacing).await;
-        let applying = async {
-            sync::apply_children(&mut applier, watches, &view, &self.image).await?;
-            // Not by a revision that this very round has replaced.
-            let is_in_force =
-                rollout::revision_in_force(&sets) == Some(&revision(cluster, &self.image));
-            for pod in rollout::due(&pods, &sets, &view).into_iter().filter(|_| is_in_force) {
-                if applier.delete(pod).await? {
-                    events::pod_deleted(applier.client, cluster, pod, "it is outdated").await;
-                }
-            }
+        let revision = revision(cluster, &self.installation);
+        let outcome = if cluster.declared.paused {
             Ok(())
+        } else {
+            // First, and whatever comes of the rest, since this is what brings redundancy back.
+            let replacing = replace_pods(&mut applier, &placement, &view, &mut notes.passed_over);
+            let replaced = within_time("delete pods", replacing).await;
+            let applying = async {
+                sync::apply_children(&mut applier, watches, &view, &self.installation).await?;
+                // Not by a revision that this very round has replaced.
+                let is_in_force = rollout::revision_in_force(&sets) == Some(&revision);
+                for pod in rollout::due(&pods, &sets, &view).into_iter().filter(|_| is_in_force) {
+                    if applier.delete(pod).await? {
+                        events::pod_deleted(applier.client, cluster, pod, "it is outdated").await;
+                    }
+                }
+                Ok(())
+            };
+            within_time("apply the children", applying).await.and(replaced)
         };
-        let outcome = within_time("apply the children", applying).await.and(replaced);
 
-        let revision = revision(cluster, &self.image);
         let outdated = pods.iter().filter(|pod| rollout::is_outdated(pod, &revision)).count();
         let standing = progress::Pods { present: pods.len(), outdated, hold };
         let endpoints = children_of(&watches.endpoints, cluster);

@@ -4,20 +4,20 @@ use kube::ResourceExt;
 use ringcache_control::{ShardId, View};
 
 use crate::apply::Applier;
-use crate::children::stateful_set::NodeImage;
-use crate::children::{disruption_budget, service, stateful_set};
+use crate::children::{disruption_budget, network_policy, service, stateful_set};
 use crate::cluster::Cluster;
 use crate::control::TopologyStore;
 use crate::credentials::Credentials;
 use crate::error::Error;
+use crate::installation::Installation;
 use crate::watches::{Watches, children_of};
 
-/// In this order, so that a pod finds its Secrets and its Service when it starts.
+/// In this order, so that a pod finds its Secrets, its policy and its Service when it starts.
 pub async fn apply_children(
     applier: &mut Applier<'_>,
     watches: &Watches,
     view: &View,
-    image: &NodeImage,
+    installation: &Installation,
 ) -> Result<(), Error> {
     let (client, cluster) = (applier.client, applier.cluster);
     let nodes_exist = !children_of(&watches.stateful_sets, cluster).is_empty();
@@ -27,6 +27,13 @@ pub async fn apply_children(
         TopologyStore::new(client, cluster).read().await?;
     }
 
+    let pod = stateful_set::template(cluster, ShardId(0), installation)?.spec.unwrap_or_default();
+    if cluster.declared.network_policy.enabled {
+        let policy = network_policy::build(cluster, &pod, client.default_namespace());
+        applier.apply(&watches.network_policies, policy).await?;
+    } else {
+        applier.delete_where(&watches.network_policies, |_| true).await?;
+    }
     applier.apply(&watches.services, service::for_cluster(cluster)).await?;
     let sizes = sizes(cluster, watches, view);
     for (shard, &pods) in (0..).map(ShardId).zip(&sizes) {
@@ -35,7 +42,7 @@ pub async fn apply_children(
             applier.apply(&watches.services, service).await?;
         }
         applier.apply(&watches.budgets, disruption_budget::build(cluster, shard)).await?;
-        let stateful_set = stateful_set::build(cluster, shard, pods, image);
+        let stateful_set = stateful_set::build(cluster, shard, pods, installation)?;
         applier.apply(&watches.stateful_sets, stateful_set).await?;
     }
 

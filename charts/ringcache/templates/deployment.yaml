@@ -11,7 +11,15 @@ spec:
   template:
     metadata:
       labels: {{- include "ringcache.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "priorityClassName" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       serviceAccountName: {{ include "ringcache.name" . }}
       enableServiceLinks: false
       # Not an anti-affinity, so that one machine, or an upgrade on two, still has room for all.
@@ -33,6 +41,9 @@ spec:
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -44,6 +55,15 @@ spec:
           args:
             - --node-image={{ include "ringcache.image" . }}
             - --node-image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- range .Values.imagePullSecrets }}
+            - --node-image-pull-secret={{ .name }}
+            {{- end }}
+            {{- range .Values.watchNamespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+          env:
+            - name: POD_IPS
+              valueFrom: {fieldRef: {fieldPath: status.podIPs}}
           ports:
             - {name: metrics, containerPort: 9090}
           readinessProbe:

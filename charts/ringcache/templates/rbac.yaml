@@ -1,16 +1,4 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ include "ringcache.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "ringcache.labels" . | nindent 4 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "ringcache.name" . }}
-  labels: {{- include "ringcache.labels" . | nindent 4 }}
-rules:
+{{- define "ringcache.cacheRules" }}
   - apiGroups: [ringcache.dev]
     resources: [cacheclusters]
     verbs: [list, watch]
@@ -27,6 +15,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch]
@@ -34,18 +25,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
-  # For their zones, and whether they are alive.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
-  # To see that one is being deleted, so that its nodes wait for no successor.
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  # Generated once, and never listed or changed.
+  # Read by name or generated once, and never listed or changed.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create]
@@ -56,28 +39,58 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+{{- end }}
+
+{{- /* Takes the root, a kind of role, its name and its namespace. Ends where the role's rules begin. */}}
+{{- define "ringcache.boundRole" }}
+{{- $root := index . 0 }}
+{{- $kind := index . 1 }}
+{{- $metadata := dict "name" (index . 2) "labels" (include "ringcache.labels" $root | fromYaml) }}
+{{- with index . 3 }}{{ $metadata = set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "ringcache.name" . }}
-  labels: {{- include "ringcache.labels" . | nindent 4 }}
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "ringcache.name" . }}
+  kind: {{ $kind }}
+  name: {{ $metadata.name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "ringcache.name" . }}
-    namespace: {{ .Release.Namespace }}
+    name: {{ include "ringcache.name" $root }}
+    namespace: {{ $root.Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules:
+{{- end }}
+
+{{- $name := include "ringcache.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
 metadata:
-  name: {{ include "ringcache.name" . }}
+  name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "ringcache.labels" . | nindent 4 }}
-rules:
+
+{{- include "ringcache.boundRole" (list . "ClusterRole" $name "") }}
+  # For their zones, and whether they are alive.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # To see that one is being deleted, so that its nodes wait for no successor.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+{{- range .Values.watchNamespaces }}
+{{- include "ringcache.boundRole" (list $ "Role" (print $name "-caches") .) }}
+{{- include "ringcache.cacheRules" . }}
+{{- else }}
+{{- include "ringcache.cacheRules" . }}
+{{- end }}
+
+{{- include "ringcache.boundRole" (list . "Role" $name .Release.Namespace) }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -85,18 +98,3 @@ rules:
     resources: [leases]
     resourceNames: [ringcache-operator]
     verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ include "ringcache.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "ringcache.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ include "ringcache.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "ringcache.name" . }}
-    namespace: {{ .Release.Namespace }}

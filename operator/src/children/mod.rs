@@ -1,6 +1,9 @@
 //! The objects that make up a cluster. Building them needs no client.
 
 pub mod disruption_budget;
+pub mod network_policy;
+mod overlay;
+mod pod;
 pub mod secret;
 pub mod service;
 pub mod stateful_set;
@@ -9,6 +12,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use ringcache_control::ports;
 
 use crate::cluster::Labels;
+
+pub const NODE_CONTAINER: &str = "node";
 
 const REDIS_PORT: (&str, u16) = ("redis", ports::REDIS);
 const CLUSTER_PORT: (&str, u16) = ("cluster", ports::CLUSTER);

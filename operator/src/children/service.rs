@@ -3,15 +3,29 @@
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{CLUSTER_PORT, OPEN_PORTS};
+use super::{CLUSTER_PORT, METRICS_PORT, OPEN_PORTS};
 use crate::cluster::{Cluster, SERVING_LABEL};
+use crate::crd::ServiceType;
 
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
 pub fn for_cluster(cluster: &Cluster) -> Service {
-    let ports = OPEN_PORTS.into_iter();
-    let ports = ports.filter(|&it| it != CLUSTER_PORT || cluster.has_cluster_port());
-    to_any_node(cluster, cluster.name.clone(), ports)
+    let declared = &cluster.declared.service;
+    let ports = OPEN_PORTS.into_iter().filter(|&port| match port {
+        CLUSTER_PORT => cluster.has_cluster_port(),
+        // It asks for no password.
+        METRICS_PORT => declared.type_ == ServiceType::ClusterIP,
+        _ => true,
+    });
+    let mut service = to_any_node(cluster, cluster.name.clone(), ports);
+    service.metadata.annotations = Some(declared.annotations.clone());
+    // Unset by default, so that a type that someone has given the Service by hand stays.
+    service.spec.get_or_insert_default().type_ = match declared.type_ {
+        ServiceType::ClusterIP => None,
+        ServiceType::NodePort => Some("NodePort".into()),
+        ServiceType::LoadBalancer => Some("LoadBalancer".into()),
+    };
+    service
 }
 
 /// A cluster client that knows only the pods that a scale-in has taken still finds the others.

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 use ringcache_control::{BootId, Candidate, ClientAddress, Inputs, ports};
 
+use crate::children::NODE_CONTAINER;
 use crate::cluster::Cluster;
 use crate::rollout;
 use crate::watches::{self, Watches};
@@ -27,6 +28,7 @@ pub fn gather(cluster: &Cluster, watches: &Watches, leads: bool) -> Inputs {
     });
     let mut candidates: Vec<_> = candidates.collect();
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
+    let leads = leads && !cluster.declared.paused;
     Inputs { spec: cluster.spec.clone(), candidates, exited, leads }
 }
 
@@ -54,7 +56,8 @@ fn candidate(cluster: &Cluster, pod: &Pod, service: Option<&Service>) -> Option<
 /// A node writes its boot id to the termination log, which the kubelet reads once it has exited.
 fn exits(pod: &Pod) -> impl Iterator<Item = BootId> {
     let containers = pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten());
-    let states = containers.flat_map(|it| [&it.state, &it.last_state]).flatten();
+    let nodes = containers.filter(|it| it.name == NODE_CONTAINER);
+    let states = nodes.flat_map(|it| [&it.state, &it.last_state]).flatten();
     states.filter_map(|it| it.terminated.as_ref()?.message.as_ref()?.parse().ok()).map(BootId)
 }
 
@@ -91,7 +94,8 @@ mod tests {
         let ended = |message| json!({"terminated": {"exitCode": 137, "message": message}});
         let unknown = ended("The container could not be located when the pod was terminated");
         let container = json!({"name": "node", "state": unknown, "lastState": ended("42")});
-        let pod = pod(json!({"containerStatuses": [container]}));
+        let added = json!({"name": "added", "state": ended("7")});
+        let pod = pod(json!({"containerStatuses": [added, container]}));
         assert_eq!(exits(&pod).collect::<Vec<_>>(), [BootId(42)]);
     }
 

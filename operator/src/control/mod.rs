@@ -23,8 +23,9 @@ pub use self::topology_store::TopologyStore;
 use crate::cluster::Cluster;
 use crate::credentials::Credentials;
 use crate::error::Error;
+use crate::events;
+use crate::monitoring::counters::{self, Tally};
 use crate::watches::{Queue, Watches};
-use crate::{events, monitoring};
 
 /// A new cluster's authority is there before its pods are, so this wait adds nothing to a start.
 const AUTHORITY_RETRY: Duration = Duration::from_secs(1);
@@ -42,6 +43,7 @@ struct Running {
     cluster: watch::Sender<Cluster>,
     view: Arc<OnceLock<watch::Receiver<View>>>,
     task: JoinHandle<()>,
+    _tally: Tally,
 }
 
 impl Drop for Running {
@@ -100,10 +102,11 @@ impl ControlLoops {
 
     fn start(self: &Arc<Self>, cluster: Cluster) -> Running {
         let span = tracing::info_span!("control", cluster.namespace, cluster.name);
+        let _tally = Tally::new(&cluster);
         let (cluster, updates) = watch::channel(cluster);
         let view = Arc::new(OnceLock::new());
         let task = tokio::spawn(self.clone().drive(updates, view.clone()).instrument(span));
-        Running { cluster, view, task }
+        Running { cluster, view, task, _tally }
     }
 
     /// `updates` is marked on every change that the watches see, of a pod as much as of the spec.
@@ -149,7 +152,7 @@ impl ControlLoops {
         };
         let announce = async {
             while let Some(event) = outputs.events.recv().await {
-                monitoring::count(&cluster, &event);
+                counters::count(&cluster, &event);
                 events::publish(&self.client, &cluster, &event).await;
             }
         };

@@ -26,6 +26,9 @@ pub fn progressing(cluster: &Cluster, view: &View, pods: &Pods) -> (Finding, Str
     let (spec, fleet) = (&cluster.spec, &view.fleet);
     let wanted = usize::from(spec.shards) * usize::from(spec.replicas + 1);
     match (&pods.hold, fleet.shortfall) {
+        _ if cluster.declared.paused => {
+            (Finding::new(false, "Paused", "spec.paused is true"), "paused".into())
+        }
         _ if view.epoch.is_none() => under_way("Starting", "forming".into()),
         _ if view.spec.as_ref() != Some(spec) => under_way("Scaling", "planning".into()),
         (_, None) if fleet.slots_to_move > 0 => {

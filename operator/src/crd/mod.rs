@@ -1,5 +1,10 @@
 //! The `CacheCluster` resource. Doc comments here are what `kubectl explain` shows.
 
+mod access;
+mod amounts;
+mod pod_template;
+
+use k8s_openapi::api::core::v1::LocalObjectReference;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON,
 };
@@ -9,12 +14,15 @@ use kube::{CustomResource, CustomResourceExt, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::memory::Memory;
+use self::access::{NetworkPolicy, Service};
+pub use self::access::{PasswordSecret, ServiceType};
+use self::amounts::{Cpu, Memory};
+pub use self::pod_template::PodTemplate;
 
 /// A `CacheCluster` that may not decode, which then must not stop the watch of the others.
 pub type Manifest = DeserializeGuard<CacheCluster>;
 
-/// The size of the cache. Every field is optional.
+/// The cache that is wanted. Every field is optional.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Serialize, Deserialize)]
 #[kube(
     group = "ringcache.dev",
@@ -53,6 +61,10 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
     "!has(self.partitioning) || self.partitioning.strategy != 'Range' \
     || self.shards == size(self.partitioning.boundaries) + 1"
 ).message("with Range partitioning, shards must be one more than the number of boundaries"))]
+#[x_kube(validation = Rule::new(
+    "has(self.passwordSecret) == has(oldSelf.passwordSecret) \
+    && (!has(self.passwordSecret) || self.passwordSecret == oldSelf.passwordSecret)"
+).message("passwordSecret cannot change, since old and new pods would differ in their password; create another CacheCluster"))]
 #[serde(rename_all = "camelCase")]
 pub struct CacheClusterSpec {
     /// How many primaries share the keys. When it changes, slots move with their keys while they
@@ -71,6 +83,12 @@ pub struct CacheClusterSpec {
     /// change replaces the pods, one per shard at a time.
     #[serde(default = "default_memory")]
     pub memory: Memory,
+
+    /// Each pod's CPU request, such as 500m or 2. Rounded up to whole cores, it is the pod's limit
+    /// and its number of workers. Without it a pod requests 100m, has no limit and runs one worker.
+    #[schemars(with = "Cpu")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Cpu>,
 
     /// Which keys a full node gives up. LRU takes those that were used least recently.
     #[serde(default)]
@@ -91,6 +109,33 @@ pub struct CacheClusterSpec {
     /// The nodes' image, if it is not to be the operator's own. A change replaces the pods.
     #[schemars(pattern(r"^\S+$"))]
     pub image: Option<String>,
+
+    /// The Secrets with which the nodes' image is pulled, if not those that the chart names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub image_pull_secrets: Vec<LocalObjectReference>,
+
+    /// Laid over the nodes' pods: tolerations, affinity, a priority class, annotations, more
+    /// containers. A change replaces the pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+
+    /// A Secret of your own with the clients' password. Without it, one is generated in the Secret
+    /// NAME-auth. It cannot change once the cluster exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password_secret: Option<PasswordSecret>,
+
+    /// The Service that has the cluster's name.
+    #[serde(default)]
+    pub service: Service,
+
+    /// The NetworkPolicy that keeps the internal ports to the cluster's nodes and the operator.
+    #[serde(default)]
+    pub network_policy: NetworkPolicy,
+
+    /// While it is true, the operator applies no child, deletes no pod and begins no planned
+    /// change. Failed primaries are still replaced.
+    #[serde(default)]
+    pub paused: bool,
 }
 
 #[derive(KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
@@ -249,10 +294,30 @@ fn definition() -> CustomResourceDefinition {
 mod tests {
     use std::path::Path;
 
+    use serde_json::{Value, json};
+
+    fn undescribed(path: &str, schema: &Value) -> Vec<String> {
+        let fields = schema.get("items").unwrap_or(schema)["properties"].as_object();
+        let fields = fields.into_iter().flatten().flat_map(|(name, field)| {
+            let path = format!("{path}.{name}");
+            let own = field.get("description").is_none().then(|| path.clone());
+            own.into_iter().chain(undescribed(&path, field))
+        });
+        fields.collect()
+    }
+
+    #[test]
+    fn kubectl_explain_describes_every_field() {
+        let schema = json!(super::definition().spec.versions[0].schema);
+        let root = &schema["openAPIV3Schema"];
+        assert!(root["properties"]["spec"].is_object());
+        assert_eq!(undescribed("", root), [""; 0]);
+    }
+
     #[test]
     fn the_committed_definitions_match_the_types() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        for path in ["crds/cachecluster.yaml", "charts/ringcache/crds/cachecluster.yaml"] {
+        for path in ["crds/cachecluster.yaml", "charts/ringcache/files/cachecluster.yaml"] {
             assert!(
                 std::fs::read_to_string(root.join(path)).unwrap() == super::yaml().unwrap(),
                 "out of date; run: cargo run -p cache-operator -- crd > {path}"

@@ -1,0 +1,67 @@
+//! The fields that say who reaches a cluster.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::children::secret::PASSWORD_KEY;
+
+#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
+pub struct PasswordSecret {
+    /// Of a Secret in the cluster's namespace.
+    #[schemars(length(max = 253), pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+
+    /// The key that holds the password. A newline at the password's end is ignored.
+    #[schemars(length(max = 253), pattern("^[-._a-zA-Z0-9]+$"))]
+    #[serde(default = "default_key")]
+    pub key: String,
+}
+
+fn default_key() -> String {
+    PASSWORD_KEY.into()
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Service {
+    /// NodePort and LoadBalancer open the client ports, which have no TLS, to the outside. They
+    /// leave the metrics port out. Redis Cluster clients work only from inside.
+    #[serde(default, rename = "type")]
+    pub type_: ServiceType,
+
+    /// For the Service, such as those that a cloud's load balancer reads.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ServiceType {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
+pub struct NetworkPolicy {
+    /// Turn it off where policies of your own say who reaches the nodes.
+    #[serde(default = "default_enabled")]
+    pub enabled: bool,
+
+    /// Who may reach the client ports, like `from` in a NetworkPolicy. With none, anyone may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clients: Vec<NetworkPolicyPeer>,
+}
+
+impl Default for NetworkPolicy {
+    fn default() -> Self {
+        Self { enabled: default_enabled(), clients: Vec::new() }
+    }
+}
+
+fn default_enabled() -> bool {
+    true
+}
