@@ -29,7 +29,8 @@ def frozen(pod: Object) -> Iterator[None]:
 @contextmanager
 def firewalled(pod: Object, *rules: str) -> Iterator[None]:
     """Each rule is what follows `iptables -A`, in the pod's own network."""
-    iptables = f"nsenter --net --target {_pid(pod)} iptables"
+    program = "ip6tables" if ":" in pod["status"]["podIP"] else "iptables"
+    iptables = f"nsenter --net --target {_pid(pod)} {program}"
     _shell(pod, " && ".join(f"{iptables} -A {rule}" for rule in rules))
     try:
         yield
