@@ -4,6 +4,7 @@ use ringcache_protocol::resp::{self, Limits, Progress, ProtocolError, Span};
 use ringcache_store::{Charge, Place};
 
 use crate::commands::{self, Command};
+use crate::forward::copies;
 use crate::limits::CHECKED;
 use crate::node::Node;
 use crate::protocol::Parser;
@@ -23,6 +24,14 @@ pub struct Request {
     end: usize,
     first_span: usize,
     end_span: usize,
+}
+
+impl Request {
+    /// The id of its key, if that is its first argument and it has no other.
+    #[inline]
+    pub fn sole_key(&self, args: &Args) -> Option<u64> {
+        self.place.filter(|_| self.command.is_some_and(|it| it.has_one_key(args))).map(Place::id)
+    }
 }
 
 /// A request's words. The first is the command.
@@ -93,7 +102,7 @@ impl<'a> Requests<'a> {
         let parse = |_| resp::Parser::default().parse_array(self.rest, &CHECKED, &mut self.spans);
         let Ok(Progress::Complete(len)) = self.rest.first().map(parse)? else { return None };
         self.current = self.rest.split_off(..len)?;
-        Some(Args { request: self.current, spans: &self.spans })
+        (!self.spans.is_empty()).then_some(Args { request: self.current, spans: &self.spans })
     }
 
     /// Of the request that was read last.
@@ -147,6 +156,8 @@ impl Batch {
         let (store, routes) = (&worker.node.store, worker.routes());
         let (mut access, mut lookahead) = (store.access(0), worker.lookahead.borrow_mut());
         let (protocol, space) = (session.context.protocol, session.context.space);
+        let is_reading_copy = !routes.serves_any() && copies::are_allowed(&routes, session);
+        let held = if is_reading_copy { routes.copied() } else { routes.served() };
         let rest = loop {
             if self.requests.len() == most || self.parsed_bytes == input.len() {
                 break Rest::Unread;
@@ -165,7 +176,7 @@ impl Batch {
                 let command = commands::lookup(protocol, name.of(&input[start..]));
                 let key = rest.first().filter(|_| command.is_some_and(Command::starts_with_key));
                 let place = key.map(|key| store.key(key.of(&input[start..])).place().within(space));
-                if let Some(place) = place.filter(|place| routes.serves(place.slot())) {
+                if let Some(place) = place.filter(|place| held.contains(place.slot())) {
                     lookahead.push(&mut access, place);
                 }
                 let end_span = self.spans.len();

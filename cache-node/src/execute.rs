@@ -3,8 +3,10 @@
 use ringcache_store::Millis;
 
 use crate::batch::{Args, Batch, Request};
+use crate::commands::split_counters::refuse_in_multi;
 use crate::commands::{self, Error, Executor, Scope, Wait};
-use crate::routes::Routes;
+use crate::limits::COPY_GRACE_MS;
+use crate::routes::{Role, Routes};
 use crate::session::Session;
 use crate::worker::Worker;
 use crate::{pubsub, transaction};
@@ -48,6 +50,9 @@ pub fn run(
     let full_at = out.len() + worker.node.reply_batch_bytes();
     let mut exposed = Exposed { request: batch.answered().len(), byte: out.len() };
     let (port, store) = (session.port, &mut worker.node.store.access(now));
+    if matches!(routes.role(), Role::Replica(_)) {
+        store.set_grace(COPY_GRACE_MS);
+    }
     let mut executor = Executor { worker, routes, session, store, atomic: None };
     let mut lookahead = worker.lookahead.borrow_mut();
     lookahead.start(executor.store);
@@ -55,7 +60,7 @@ pub fn run(
     let result = batch.unanswered().iter().try_for_each(|request| {
         let start = out.len();
         let is_about_session = request.command.is_none_or(|command| match command.scope {
-            Scope::Node => true,
+            Scope::Node | Scope::Member => true,
             Scope::Transaction => false,
             _ => executor.session.queue.is_some(),
         });
@@ -94,7 +99,9 @@ fn answer(
         checked = checked.and_then(|command| pubsub::admit(session, command));
     }
     let result = match checked {
-        _ if session.queue.is_some() => transaction::within_multi(executor, checked, args, out),
+        _ if session.queue.is_some() => {
+            transaction::within_multi(executor, checked.and_then(refuse_in_multi), args, out)
+        }
         Ok(command) => executor.run(command, args, request.place, out),
         Err(error) => Err(error),
     };

@@ -20,6 +20,11 @@ pub async fn run(node: &'static Node) {
         }
         crate::memcached::flush_if_due(node);
         node.store.forget_old_watches(now);
+        node.store.invalidate_expired(crate::node::now());
+        // Another may be taking writes in its place.
+        if node.fence.remaining().is_none() {
+            node.store.invalidate_all();
+        }
         let stats = node.store.access(now).stats();
         node.data_bytes.store(stats.item_bytes + stats.index_bytes, Relaxed);
         tokio::time::sleep(if busy { began.elapsed() * REST_RATIO } else { IDLE_INTERVAL }).await;

@@ -62,6 +62,10 @@ pub const SCRIPT_TIME: Duration = Duration::from_secs(1);
 pub const LOCK_HOLDOFF_MS: Millis = 20;
 /// After this a `WATCH` counts as broken. Its owner cannot know that the client has gone.
 pub const WATCH_LIFE_MS: Millis = 10 * 60 * 1000;
+/// After this a key's readers are told that it has changed. Its owner cannot know that they have gone.
+pub const TRACKING_LIFE_MS: Millis = 60 * 60 * 1000;
+/// A copy runs late, so that it still has a key when the stream brings a longer life for it.
+pub const COPY_GRACE_MS: Millis = 10_000;
 /// Of tables within tables, in a script's reply or its JSON. Each level takes stack.
 pub const NESTING: usize = 128;
 /// A channel or a pattern is kept by every node for as long as it has a subscriber.

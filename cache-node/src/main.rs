@@ -15,16 +15,20 @@ mod commands;
 mod execute;
 mod fencing;
 mod forward;
+mod hot_keys;
 mod housekeeping;
 mod http;
 mod leave;
 mod limits;
 mod listen;
+mod listeners;
 mod local;
+mod mailbox;
 mod memcached;
 mod node;
 mod options;
 mod peer;
+mod process;
 mod protocol;
 mod pubsub;
 mod replication;
@@ -33,9 +37,11 @@ mod routes;
 mod script;
 mod serve;
 mod session;
+mod sidecar;
 mod slow_log;
 mod stats;
 mod sweep;
+mod tracking;
 mod transaction;
 mod worker;
 mod written;
@@ -66,6 +72,10 @@ enum Command {
     Scale(local::scale::Args),
     /// Run one node. Alone, it owns every slot.
     Serve(serve::Args),
+    /// Serve a cluster's keys on localhost, to an application that knows no shards and no password.
+    Sidecar(sidecar::Args),
+    /// Print the keys that a cluster's clients read and write most.
+    HotKeys(hot_keys::command::Args),
     /// Print the commands that a node has, as Markdown.
     Commands,
 }
@@ -87,6 +97,8 @@ fn main() -> anyhow::Result<()> {
         Command::Local(args) => local::run(args),
         Command::Scale(args) => local::scale::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Sidecar(args) => sidecar::run(args),
+        Command::HotKeys(args) => hot_keys::command::run(args),
         Command::Commands => Ok(stdout().write_all(commands::manual::tables().as_bytes())?),
     }
 }

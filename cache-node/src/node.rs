@@ -13,14 +13,18 @@ use ringcache_store::{Budget, Config, Millis, OutOfMemory, Store};
 use tokio::sync::{Semaphore, watch};
 
 use crate::client::Clients;
+use crate::commands::split_counters;
 use crate::fencing::Fence;
-use crate::limits::{Limits, REPLY_BATCH_BYTES};
+use crate::hot_keys::HotKeys;
+use crate::limits::{COPY_GRACE_MS, Limits, REPLY_BATCH_BYTES};
 use crate::pubsub::Hub;
 use crate::replication::{Backlog, CopyState};
 use crate::routes::Routes;
 use crate::script::Sources;
+use crate::sidecar::Upstream;
 use crate::slow_log::SlowLog;
 use crate::stats::{Counter, WorkerStats};
+use crate::tracking::Trackers;
 use crate::worker::WorkerHandle;
 
 pub struct Settings {
@@ -34,6 +38,8 @@ pub struct Settings {
     pub memory_bytes: usize,
     /// Keys go to slots by their leading characters, which no cluster client can follow.
     pub is_ranged: bool,
+    /// Only a sidecar has one.
+    pub upstream: Option<Upstream>,
 }
 
 impl Settings {
@@ -55,6 +61,9 @@ pub struct Node {
     pub buffers: Arc<Budget>,
     pub clients: Clients,
     pub hub: Hub,
+    pub trackers: Trackers,
+    pub hot_keys: HotKeys,
+    pub counter_slots: [u16; split_counters::PARTS],
     pub scripts: Sources,
     pub slow_log: SlowLog,
     /// Before this time, no key is lent.
@@ -121,6 +130,9 @@ impl Node {
             started: Instant::now(),
             clients: Clients::default(),
             hub: Hub::new(&buffers, &limits),
+            trackers: Trackers::default(),
+            hot_keys: HotKeys::new(store.budget()),
+            counter_slots: split_counters::part_slots(settings.slot_of()),
             scripts: Sources::new(store.budget(), &limits),
             slow_log: SlowLog::default(),
             lends_from: AtomicU64::new(0),
@@ -195,9 +207,17 @@ impl Node {
         self.orders.send_modify(|_| {});
     }
 
+    #[inline]
+    pub fn is_sidecar(&self) -> bool {
+        self.settings.upstream.is_some()
+    }
+
     /// It is a primary, or could replace one. Disruption budgets go by this.
     pub fn is_ready(&self) -> bool {
         let routes = self.routes.borrow();
+        if self.is_sidecar() {
+            return routes.topology().is_some();
+        }
         let is_guard = routes.source().is_some() && routes.is_in_good_standing(self.boot);
         routes.serves_any() || is_guard && self.copy.position().is_some()
     }
@@ -229,10 +249,8 @@ fn resident_bytes() -> usize {
     kib.and_then(|kib| kib.trim().parse::<usize>().ok()).unwrap_or(0) << 10
 }
 
-/// A copy runs late, so that it still has a key when the stream brings a longer life for it.
 pub fn copy_time() -> Millis {
-    const GRACE_MS: Millis = 10_000;
-    now().saturating_sub(GRACE_MS)
+    now().saturating_sub(COPY_GRACE_MS)
 }
 
 #[inline]

@@ -1,11 +1,13 @@
-//! The flags that `serve` and `local` share.
+//! The flags that subcommands share.
 
-use std::net::IpAddr;
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use anyhow::{Context, ensure};
-use ringcache_control::quantity;
+use ringcache_control::{ports, quantity};
 
 use crate::limits::{MAX_MEMORY_BYTES, MIN_MEMORY_BYTES};
 
@@ -33,7 +35,7 @@ pub struct NodeOptions {
 
 impl NodeOptions {
     pub fn password(&self) -> anyhow::Result<Option<String>> {
-        let password = read_secret(self.password_file.as_deref(), "RINGCACHE_PASSWORD")?;
+        let password = read_password(self.password_file.as_deref())?;
         ensure!(
             password.is_some() || self.no_password || self.bind.is_loopback(),
             "--bind {} needs a password: give --password-file, set RINGCACHE_PASSWORD, \
@@ -42,6 +44,10 @@ impl NodeOptions {
         );
         Ok(password)
     }
+}
+
+pub fn read_password(file: Option<&Path>) -> anyhow::Result<Option<String>> {
+    read_secret(file, "RINGCACHE_PASSWORD")
 }
 
 /// From the file if there is one, or else the variable. Neither shows in a list of processes.
@@ -60,10 +66,46 @@ pub fn read_secret(file: Option<&Path>, variable: &str) -> anyhow::Result<Option
     Ok(Some(secret.to_owned()))
 }
 
-fn parse_memory(text: &str) -> Result<u64, String> {
+pub fn parse_memory(text: &str) -> Result<u64, String> {
     let allowed = MIN_MEMORY_BYTES..=MAX_MEMORY_BYTES;
     quantity::parse(text).filter(|bytes| allowed.contains(bytes)).ok_or_else(|| {
         let [least, most] = [MIN_MEMORY_BYTES, MAX_MEMORY_BYTES].map(quantity::format);
         format!("memory must be from {least} to {most}, written like 256Mi, 1G or 1.5Gi")
     })
+}
+
+/// Where a cluster's plain port is.
+#[derive(Clone)]
+pub struct Host {
+    name: String,
+    port: u16,
+}
+
+impl Host {
+    pub fn address(&self) -> (&str, u16) {
+        (&self.name, self.port)
+    }
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const HINT: &str = "write it as HOST or HOST:PORT, with no password";
+        let text = text.trim().trim_start_matches("redis://").trim_end_matches('/');
+        let is_bare = text.ends_with(']') || text.parse::<Ipv6Addr>().is_ok();
+        let (name, port) = match text.rsplit_once(':').filter(|_| !is_bare) {
+            Some((name, port)) => (name, port.parse().map_err(|_| HINT)?),
+            None => (text, ports::REDIS),
+        };
+        let name = name.trim_matches(['[', ']']);
+        let is_name = !name.is_empty() && !name.contains(['/', '@', ' ']);
+        is_name.then(|| Self { name: name.into(), port }).ok_or(HINT)
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} on port {}", self.name, self.port)
+    }
 }

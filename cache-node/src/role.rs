@@ -184,8 +184,13 @@ fn drop_keys(node: &Node) {
 }
 
 async fn switch_routes(node: &Node, routes: Routes) {
+    let lost = node.routes.borrow().served().clone() - routes.served();
     node.routes.send_replace(routes);
     finish_batches(node).await;
+    // The next owner will not know who has copies.
+    if !lost.is_empty() {
+        node.store.invalidate_all();
+    }
 }
 
 /// Returns once no worker is in a batch that began under earlier routes.

@@ -7,6 +7,8 @@ use ringcache_control::duty::Duty;
 use ringcache_control::{BootId, Epoch, Member, Move, Shard, ShardId, SlotSet, Topology};
 use ringcache_store::Cursor;
 
+use crate::forward::copies;
+
 #[derive(Clone)]
 pub struct Routes {
     topology: Option<Arc<Topology>>,
@@ -14,6 +16,8 @@ pub struct Routes {
     owners: Arc<[ShardId]>,
     /// The slots whose requests run here. Unlike `owners`, it stays in the CPU's cache.
     served: SlotSet,
+    /// Those that it may be read for, as a replica.
+    copied: SlotSet,
     serves_all: bool,
     /// It serves just what the ring gives its shard: no slot is changing hands.
     is_settled: bool,
@@ -48,6 +52,7 @@ impl Default for Routes {
             topology: None,
             owners: Arc::default(),
             served: SlotSet::EMPTY,
+            copied: SlotSet::EMPTY,
             serves_all: false,
             is_settled: false,
             ring_digest: 0,
@@ -65,6 +70,12 @@ impl Routes {
             ring_digest: rapidhash_v3(&numbers.flat_map(u16::to_le_bytes).collect::<Vec<_>>())
                 as u32,
             is_settled: matches!(duty, Duty::Serve { shard, .. } if ring.slots_of(shard) == served),
+            copied: match duty {
+                Duty::Follow { shard, .. } if copies::are_whole(&topology, shard) => {
+                    ring.slots_of(shard)
+                }
+                _ => SlotSet::EMPTY,
+            },
             serves_all: served == SlotSet::ALL,
             topology: Some(topology),
             owners: owners.into(),
@@ -82,11 +93,16 @@ impl Routes {
     /// What a primary goes by while it has no lease, or is handing over.
     #[cold]
     pub fn without_role(&self) -> Self {
-        Self { role: Role::None, ..self.without(&SlotSet::ALL) }
+        Self { role: Role::None, copied: SlotSet::EMPTY, ..self.without(&SlotSet::ALL) }
     }
 
     pub fn served(&self) -> &SlotSet {
         &self.served
+    }
+
+    #[inline]
+    pub fn copied(&self) -> &SlotSet {
+        &self.copied
     }
 
     /// Equal on nodes that agree on every slot's shard.

@@ -1,55 +1,30 @@
 //! `cache-node serve`: one node, from its flags to its exit.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::num::NonZeroUsize;
+use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use ringcache_control::tls::Identity;
-use ringcache_control::{BootId, ClientAddress, ClusterId, Member, Ring, Shard, Topology, ports};
-use tokio::runtime::{Builder, LocalOptions};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
-use tokio::task::spawn_local;
-use tracing::{info, warn};
+use ringcache_control::{BootId, ClientAddress, ClusterId, Member, Ring, Shard, Topology};
+use tracing::info;
 
 use crate::fencing::{self, Fence};
 use crate::leave::leave;
-use crate::limits::{HTTP_CONNECTIONS, WORKER_BYTES};
+use crate::listeners::{Listeners, NodePorts, OpenPorts};
 use crate::node::{Node, Settings};
 use crate::options::{NodeOptions, read_secret};
-use crate::protocol::Protocol;
-use crate::session::Port;
-use crate::worker::WorkerHandle;
-use crate::{cgroup, client, housekeeping, http, listen, peer, pubsub, role};
+use crate::process::{self, Signals};
+use crate::{housekeeping, role};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     node: NodeOptions,
-    /// RESP as one standalone server [default: 6379 plus the offset]. Any port may be 0, for a free one.
-    #[arg(long, help_heading = "Ports")]
-    redis_port: Option<u16>,
-    /// RESP as Redis Cluster [default: 6380 plus the offset].
-    #[arg(long, help_heading = "Ports")]
-    cluster_port: Option<u16>,
-    /// memcached's protocols [default: 11211 plus the offset].
-    #[arg(long, help_heading = "Ports")]
-    memcached_port: Option<u16>,
-    /// Keys over HTTP [default: 8080 plus the offset].
-    #[arg(long, help_heading = "Ports")]
-    http_port: Option<u16>,
-    /// Metrics and health [default: 9090 plus the offset].
-    #[arg(long, help_heading = "Ports")]
-    metrics_port: Option<u16>,
-    /// Topology and probes, in a cluster [default: 7386 plus the offset].
-    #[arg(long, help_heading = "Ports")]
-    admin_port: Option<u16>,
-    /// Replication and forwarding, in a cluster [default: 7387 plus the offset].
-    #[arg(long, help_heading = "Ports")]
-    peer_port: Option<u16>,
+    #[command(flatten)]
+    open_ports: OpenPorts,
+    #[command(flatten)]
+    node_ports: NodePorts,
     /// Wait for this cluster's topology, instead of owning every slot.
     #[arg(long, help_heading = "In a cluster")]
     cluster_id: Option<String>,
@@ -77,38 +52,23 @@ pub struct Args {
     exit_with_stdin: bool,
 }
 
-struct Listeners {
-    redis: TcpListener,
-    cluster: TcpListener,
-    metrics: TcpListener,
-    memcached: TcpListener,
-    http: TcpListener,
-    /// Admin and peer, in a cluster.
-    internal: Option<(TcpListener, TcpListener)>,
-}
-
-pub fn run(args: Args) -> anyhow::Result<()> {
-    ringcache_store::return_freed_heap_promptly();
-    let (settings, workers) = (args.settings()?, args.workers()?);
+pub fn run(mut args: Args) -> anyhow::Result<()> {
+    let (settings, workers) =
+        (args.settings()?, process::workers(args.node.memory, args.node.workers)?);
     let fence = args.fence(&settings.cluster)?;
-    let listeners = args.bind()?;
-    let (handles, threads): (Vec<_>, Vec<_>) = (0..workers).map(|_| WorkerHandle::new()).unzip();
-    let node = Node::new(settings, fence, handles)
-        .context("cannot reserve address space for the store")?;
-    let node = &*Box::leak(Box::new(node));
-    if let Err(error) = rlimit::increase_nofile_limit(2 * node.limits.connections as u64) {
-        warn!(%error, "cannot raise the limit on open files");
-    }
-    threads.into_iter().try_for_each(|thread| thread.start(node))?;
-    if listeners.internal.is_none() {
-        node.offer(topology_of_one(node, listeners.cluster.local_addr()?))?;
-    }
-    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
-    let result = runtime.block_on(async {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        listeners.announce()?;
-        listeners.start(node);
+    args.node_ports.is_in_cluster = args.cluster_id.is_some();
+    let NodeOptions { bind, port_offset, .. } = args.node;
+    let listeners = Listeners::bind(bind, port_offset, &args.open_ports, Some(args.node_ports))?;
+    process::run(async {
+        let Signals { mut terminate, mut interrupt } = Signals::new()?;
+        let node = process::start_node(settings, fence, workers)?;
+        match listeners.cluster.as_ref().filter(|_| args.cluster_id.is_none()) {
+            Some(cluster) => node.offer(topology_of_one(node, cluster.local_addr()?))?,
+            None => fencing::start(node),
+        }
+        node.workers[0].spawn(role::follow_orders);
+        node.workers[workers - 1].spawn(|worker| housekeeping::run(worker.node));
+        listeners.start(node)?;
         info!(name = node.settings.name, boot = %node.boot, workers, "started");
         let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
         let leaving = async {
@@ -121,10 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             _ = tokio::io::copy(&mut stdin, &mut sink), if args.exit_with_stdin => {}
         }
         Ok(())
-    });
-    // A read of standard input cannot be cancelled.
-    runtime.shutdown_background();
-    result
+    })
 }
 
 impl Args {
@@ -145,6 +102,7 @@ impl Args {
             is_on_loopback: self.node.bind.is_loopback(),
             memory_bytes: self.node.memory.try_into()?,
             is_ranged: self.range_partitioning,
+            upstream: None,
         })
     }
 
@@ -157,104 +115,6 @@ impl Args {
         }
         Ok(fence)
     }
-
-    fn workers(&self) -> anyhow::Result<usize> {
-        let most = self.node.memory as usize / WORKER_BYTES;
-        let asked = self.node.workers.map(NonZeroUsize::get);
-        ensure!(
-            asked <= Some(most),
-            "this --memory allows {most} workers: each needs {} MiB",
-            WORKER_BYTES >> 20
-        );
-        Ok(asked.or_else(cgroup::cpu_limit).unwrap_or(1).min(most))
-    }
-
-    fn bind(&self) -> anyhow::Result<Listeners> {
-        let bind = |name: &str, chosen: Option<u16>, usual: u16| {
-            let port = chosen.or(usual.checked_add(self.node.port_offset));
-            let port =
-                port.with_context(|| format!("--port-offset puts the {name} port past 65535"))?;
-            let address = SocketAddr::new(self.node.bind, port);
-            listen::bind(address).with_context(|| {
-                format!("cannot listen on {address} for the {name} port; --port-offset moves it")
-            })
-        };
-        let internal = || {
-            anyhow::Ok((
-                bind("admin", self.admin_port, ports::ADMIN)?,
-                bind("peer", self.peer_port, ports::PEER)?,
-            ))
-        };
-        Ok(Listeners {
-            redis: bind("redis", self.redis_port, ports::REDIS)?,
-            cluster: bind("cluster", self.cluster_port, ports::CLUSTER)?,
-            metrics: bind("metrics", self.metrics_port, ports::METRICS)?,
-            memcached: bind("memcached", self.memcached_port, ports::MEMCACHED)?,
-            http: bind("http", self.http_port, ports::HTTP)?,
-            internal: self.cluster_id.is_some().then(internal).transpose()?,
-        })
-    }
-}
-
-impl Listeners {
-    /// For people, and for the parent process in local mode.
-    fn announce(&self) -> std::io::Result<()> {
-        let open = [
-            ("redis", &self.redis),
-            ("cluster", &self.cluster),
-            ("metrics", &self.metrics),
-            ("memcached", &self.memcached),
-            ("http", &self.http),
-        ];
-        let internal =
-            self.internal.iter().flat_map(|(admin, peer)| [("admin", admin), ("peer", peer)]);
-        let mut lines = String::new();
-        for (name, listener) in open.into_iter().chain(internal) {
-            lines += &format!("{name} {}\n", listener.local_addr()?);
-        }
-        std::io::Write::write_all(&mut std::io::stdout(), lines.as_bytes())
-    }
-
-    fn start(self, node: &'static Node) {
-        node.workers[0].spawn(role::follow_orders);
-        node.workers[node.workers.len() - 1].spawn(|worker| housekeeping::run(worker.node));
-        listen::share_out(node, self.redis, |worker, stream| {
-            client::serve(worker, stream, Port::Plain, Protocol::Resp)
-        });
-        listen::share_out(node, self.memcached, |worker, stream| {
-            client::serve(worker, stream, Port::Plain, Protocol::Text)
-        });
-        listen::share_out(node, self.http, http::keys::serve);
-        pubsub::start(node);
-        if node.settings.is_ranged {
-            serve_here(self.cluster, client::refuse_cluster_client);
-        } else {
-            listen::share_out(node, self.cluster, |worker, stream| {
-                client::serve(worker, stream, Port::Cluster, Protocol::Resp)
-            });
-        }
-        serve_here(self.metrics, move |stream| http::monitoring::serve(node, stream));
-        if let Some((admin, peer)) = self.internal {
-            serve_here(admin, move |stream| http::admin::serve(node, stream));
-            listen::share_out(node, peer, peer::serve);
-            fencing::start(node);
-        }
-    }
-}
-
-fn serve_here<F: Future<Output = ()> + 'static>(
-    listener: TcpListener,
-    serve: impl Fn(TcpStream) -> F + 'static,
-) {
-    let places = Rc::new(Semaphore::new(HTTP_CONNECTIONS));
-    spawn_local(listen::accept_all(listener, move |stream| {
-        let (places, connection) = (places.clone(), serve(stream));
-        spawn_local(async move {
-            if let Ok(_place) = places.try_acquire() {
-                connection.await;
-            }
-        });
-    }));
 }
 
 /// So that a node that runs alone takes the same path as any primary.

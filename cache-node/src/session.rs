@@ -7,8 +7,11 @@ use ringcache_store::Space;
 
 use crate::batch::Args;
 use crate::client::Client;
+use crate::mailbox::Mailbox;
+use crate::node::Node;
 use crate::protocol::Protocol;
 use crate::pubsub::Subscriptions;
+use crate::tracking::{NOBODY, Tracker};
 use crate::transaction::{Queue, Watches};
 use crate::written::Written;
 
@@ -33,6 +36,10 @@ pub struct Context {
     pub space: Space,
     /// The token of the locks that it holds, or 0.
     pub loan: u64,
+    /// Who keeps a copy of the reply. See [`crate::tracking`].
+    pub reader: u64,
+    /// A replica may answer its reads.
+    pub reads_copies: bool,
 }
 
 #[derive(Default)]
@@ -54,6 +61,18 @@ pub struct Session {
     pub queue: Option<Box<Queue>>,
     pub watches: Option<Box<Watches>>,
     pub subscriptions: Option<Box<Subscriptions>>,
+    pub tracker: Option<Tracker>,
+    /// That by which its requests have come.
+    pub link: Link,
+}
+
+/// A forwarder's link, as the owner knows it.
+#[derive(Clone, Copy, Default)]
+pub struct Link {
+    /// Of its [`Tracker`].
+    pub id: u64,
+    /// It has shown the clients' password, and no more.
+    pub is_from_sidecar: bool,
 }
 
 impl Session {
@@ -74,6 +93,28 @@ impl Session {
 
     pub fn peer(context: Context, ring_digest: u32) -> Self {
         Self { port: Port::Peer, context, ring_digest, ..Self::internal() }
+    }
+
+    pub fn start_tracking(&mut self, node: &'static Node) {
+        self.context.reader = self.tracker.get_or_insert_with(|| Tracker::of_client(node)).id;
+    }
+
+    pub fn stop_tracking(&mut self) {
+        (self.tracker, self.context.reader) = (None, NOBODY);
+    }
+
+    /// Where messages for it are left.
+    #[inline]
+    pub fn mailboxes(&self) -> impl Iterator<Item = &Mailbox> {
+        let subscribed = self.subscriptions.iter().map(|it| &*it.mailbox);
+        subscribed.chain(self.tracker.iter().map(|it| &*it.mailbox))
+    }
+
+    /// Nothing that it has asked for rests on its reads being the latest.
+    #[inline]
+    pub fn bears_stale_reads(&self) -> bool {
+        let is_in_transaction = self.may_split || self.watches.is_some() || self.queue.is_some();
+        !is_in_transaction && self.context.reader == NOBODY
     }
 
     /// In RESP2 a subscriber could not tell most replies from messages.

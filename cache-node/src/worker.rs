@@ -12,7 +12,8 @@ use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::client::Spares;
-use crate::forward::Links;
+use crate::forward::{Links, NearCache, copies};
+use crate::hot_keys::Sampling;
 use crate::limits::RETRY;
 use crate::node::Node;
 use crate::routes::Routes;
@@ -27,6 +28,8 @@ pub struct Worker {
     pub stats: &'static WorkerStats,
     pub spares: Spares,
     pub links: Links,
+    pub near: Option<RefCell<NearCache>>,
+    pub sampling: Sampling,
     /// These two are made when they are first needed.
     pub interpreter: RefCell<Option<Interpreter>>,
     pub scratch: OnceCell<Scratch>,
@@ -40,6 +43,8 @@ pub struct Worker {
     pub is_draining: Cell<bool>,
     /// Before this time, a batch begins with no look at the lease.
     pub leased_until: Cell<Millis>,
+    /// When it last looked at the node's copy, and whether that could be read.
+    copy_checked: Cell<(Millis, bool)>,
     /// A copy of its own, so that a batch writes to no memory that workers share.
     routes: RefCell<(watch::Receiver<Routes>, Rc<Routes>)>,
 }
@@ -63,8 +68,17 @@ impl Worker {
         let (updates, routes) = &mut *self.routes.borrow_mut();
         if updates.has_changed().unwrap_or(false) {
             *routes = Rc::new(updates.borrow_and_update().clone());
+            self.copy_checked.take();
+            self.near.iter().for_each(|near| near.borrow_mut().invalidate(None));
         }
         routes.clone()
+    }
+
+    pub fn copy_is_current(&self, routes: &Routes, now: Millis) -> bool {
+        if self.copy_checked.get().0 != now {
+            self.copy_checked.set((now, copies::is_current(self.node, routes)));
+        }
+        self.copy_checked.get().1
     }
 
     /// Lets the other connections that are ready add to `lookahead` first. Unlike `yield_now`, it
@@ -90,6 +104,9 @@ impl Worker {
     /// Waits a moment before something is tried again, or less if the routes change. A planned
     /// handover takes a few milliseconds, so the first pauses are the shortest.
     pub async fn pause(&self, waited: Duration) {
+        if let Some(upstream) = &self.node.settings.upstream {
+            upstream.note_wait(waited);
+        }
         let pause = (waited / 4).clamp(Duration::from_millis(1), RETRY);
         let _ = tokio::time::timeout(pause, self.node.routes.subscribe().changed()).await;
     }
@@ -136,6 +153,9 @@ impl Unstarted {
                 stats: self.stats,
                 spares: Spares::default(),
                 links: Links::default(),
+                near: NearCache::new(node).map(RefCell::new),
+                sampling: Sampling::default(),
+                copy_checked: Cell::default(),
                 interpreter: RefCell::default(),
                 scratch: OnceCell::new(),
                 lookahead: RefCell::default(),

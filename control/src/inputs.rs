@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::{BootId, ClientAddress, FailoverTimeout, Partitioning, ShardId};
+use crate::{BootId, ClientAddress, FailoverTimeout, Partitioning, Reads, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inputs {
@@ -37,6 +37,7 @@ pub struct Spec {
     pub replicas: u16,
     pub failover_timeout: FailoverTimeout,
     pub partitioning: Partitioning,
+    pub reads: Reads,
     /// A scale-in goes ahead even if the keys will not fit.
     pub allows_eviction: bool,
     /// For each move. `None` is as fast as it goes.
@@ -55,6 +56,7 @@ impl Spec {
             replicas,
             failover_timeout: FailoverTimeout::default(),
             partitioning: Partitioning::default(),
+            reads: Reads::default(),
             allows_eviction: false,
             move_bytes_per_second: Some(Self::MOVE_BYTES_PER_SECOND),
             warm_up: Duration::ZERO,

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BootId, ClusterId, Epoch, FailoverTimeout, Member, Move, Phase, Ring, Shard, ShardId};
+use crate::{
+    BootId, ClusterId, Epoch, FailoverTimeout, Locations, Member, Move, Phase, Reads, Ring, Shard,
+    ShardId,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +28,10 @@ pub struct Topology {
     /// `Modulo` has shaped the ring. That is balanced, but has a range for every slot.
     #[serde(default)]
     pub interleaved: bool,
+    #[serde(default, skip_serializing_if = "Reads::is_primary")]
+    pub reads: Reads,
+    #[serde(default, skip_serializing_if = "Locations::is_empty")]
+    pub locations: Locations,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +62,8 @@ impl Topology {
             shards,
             moves: Vec::new(),
             interleaved: false,
+            reads: Reads::default(),
+            locations: Locations::new(),
         }
     }
 

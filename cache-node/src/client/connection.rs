@@ -108,8 +108,7 @@ impl Connection {
     async fn idle(&mut self) -> io::Result<Box<Workspace>> {
         let (node, spares) = (self.worker.node, &self.worker.spares);
         poll_fn(|cx| {
-            let mailbox = self.session.subscriptions.as_ref().map(|it| &it.mailbox);
-            let has_mail = mailbox.is_some_and(|mailbox| mailbox.poll_ready(cx).is_ready());
+            let has_mail = self.session.mailboxes().any(|it| it.poll_ready(cx).is_ready());
             if !has_mail {
                 ready!(self.stream.poll_read_ready(cx))?;
             }
@@ -118,8 +117,9 @@ impl Connection {
                 work.input.extend(stash.pending());
             }
             let mut read = work.input.poll_fill(cx, &mut self.stream);
-            if let Some(mailbox) = mailbox.filter(|_| has_mail) {
-                work.output.append(|out| mailbox.take(out))?;
+            if has_mail {
+                work.output
+                    .append(|out| self.session.mailboxes().try_for_each(|it| it.take(out)))?;
                 read = if read.is_pending() { Poll::Ready(Ok(())) } else { read };
             }
             if let Poll::Ready(Ok(())) = read {
@@ -210,6 +210,12 @@ impl Connection {
             return Next::Run;
         }
         self.waiting_since = None;
+        // With the replies, so that a client which has written a key does not use its old copy.
+        if let Some(tracker) = &self.session.tracker
+            && output.append(|out| tracker.mailbox.take(out)).is_err()
+        {
+            return Next::Close;
+        }
         let answered_bytes = batch.finish();
         input.consume(answered_bytes);
         if answered_bytes > 0 {
@@ -330,8 +336,7 @@ impl Connection {
                 if is_writing && output.poll_drain(cx, &mut self.stream)?.is_ready() {
                     return Poll::Ready(Ok(()));
                 }
-                let mailbox = self.session.subscriptions.as_ref().map(|it| &it.mailbox);
-                mailbox.map_or(Ok(()), |mailbox| mailbox.check(cx))?;
+                self.session.mailboxes().try_for_each(|mailbox| mailbox.check(cx))?;
                 if may_read { input.poll_fill(cx, &mut self.stream) } else { Poll::Pending }
             });
             match timeout(if may_read { STALL } else { RETRY }, progress).await {

@@ -11,17 +11,34 @@ use std::sync::Arc;
 use connection::Connection;
 use futures_util::future::Abortable;
 pub use registry::{Client, Clients};
+use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
 pub use workspace::{Spares, Workspace};
 
+use crate::limits::HOLD;
 use crate::listen;
+use crate::peer::door;
 use crate::protocol::Protocol;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
 
+/// Cluster clients assume CRC16, and would send every key to the wrong node.
+const NO_CLUSTER_PORT: &[u8] =
+    b"-ERR Range partitioning has no cluster port; use the redis port\r\n";
+
 pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, protocol: Protocol) {
     let mut refusal = Vec::new();
     protocol.write_error(&mut refusal, None, "ERR max number of clients reached");
-    let serve = async |stream, client| {
+    let serve = async |mut stream: tokio::net::TcpStream, client| {
+        if protocol == Protocol::Resp && door::is_knocking(&stream).await {
+            return Box::pin(door::serve(worker, stream)).await;
+        } else if port == Port::Cluster && worker.node.settings.is_ranged {
+            let _ = stream.write_all(NO_CLUSTER_PORT).await;
+            let _ = stream.shutdown().await;
+            // Closing with the request unread would reset the connection.
+            let _ = timeout(HOLD, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+            return;
+        }
         let session =
             Session::client(port, protocol, worker.node.settings.password.is_none(), client);
         // However it ends, there is nobody left to tell.
@@ -50,12 +67,6 @@ pub async fn admit(
         worker.stats.accepted_connections.add(1);
         let _ = Abortable::new(serve(stream, admission.client.clone()), aborted).await;
     }
-}
-
-/// Cluster clients assume CRC16, and would send every key to the wrong node.
-pub async fn refuse_cluster_client(mut stream: TcpStream) {
-    let _ =
-        stream.write_all(b"-ERR Range partitioning has no cluster port; use the redis port\r\n");
 }
 
 /// Keeps the process from exiting while it lasts.

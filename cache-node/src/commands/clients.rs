@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ringcache_protocol::resp::Version;
 
 use super::words::count;
-use super::{Call, Error, keyword, quoted};
+use super::{Call, Error, client_caching, keyword, quoted};
 use crate::client::Client;
 use crate::execute::Stop;
 use crate::limits::CLIENT_NAME_BYTES;
@@ -38,7 +38,13 @@ pub fn client(call: &mut Call) -> Result<(), Error> {
             call.reply.text(&text);
         }
         (b"kill", 3..) => return kill(call, &me),
-        (known @ (b"id" | b"getname" | b"setname" | b"setinfo" | b"info" | b"kill"), _) => {
+        (b"tracking", 3..) => return client_caching::tracking(call),
+        (b"caching", 3) => return client_caching::caching(call),
+        (
+            known @ (b"id" | b"getname" | b"setname" | b"setinfo" | b"info" | b"kill" | b"tracking"
+            | b"caching"),
+            _,
+        ) => {
             return Err(Error::arity(&format!("client|{}", quoted(known))));
         }
         _ => return Err(Error::subcommand("CLIENT", args.at(1))),

@@ -17,16 +17,18 @@ pub fn node_id(boot: BootId) -> String {
     format!("{:0<40}", format!("{:014x}", boot.0))
 }
 
-/// Reads always go to the primary, so `READONLY` and `READWRITE` change nothing.
-pub fn acknowledge(call: &mut Call) -> Result<(), Error> {
+/// `READONLY` and `READWRITE`. On the plain port the topology decides, and they change nothing.
+pub fn allow_copies(call: &mut Call, is_allowed: bool) -> Result<(), Error> {
+    call.session.context.reads_copies = is_allowed && call.session.port == Port::Cluster;
     call.reply.ok();
     Ok(())
 }
 
-/// No slot is ever half moved, so this changes nothing either.
+/// No slot is ever half moved, so this changes nothing.
 pub fn asking(call: &mut Call) -> Result<(), Error> {
     require_cluster_port(call)?;
-    acknowledge(call)
+    call.reply.ok();
+    Ok(())
 }
 
 pub fn cluster(call: &mut Call) -> Result<(), Error> {

@@ -14,6 +14,7 @@ pub struct Command {
     pub kind: Kind,
     pub scope: Scope,
     pub audience: Audience,
+    pub reading: Reading,
     /// Its time can grow with the data, so it is timed for the slow log.
     pub is_slow: bool,
     /// Its heading in the manual.
@@ -32,6 +33,31 @@ pub enum Kind {
     Greeting,
 }
 
+/// What else may answer a command than its own run on its keys' owner.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// Another's reply to the same request, or a replica.
+    Stable,
+    /// Only a replica, since the reply goes by the time or by chance.
+    Varying,
+    /// Only another's reply, since it may give the item a CAS token.
+    Stamping,
+    /// Nothing.
+    Exact,
+}
+
+impl Reading {
+    #[inline]
+    pub fn may_be_shared(self) -> bool {
+        matches!(self, Self::Stable | Self::Stamping)
+    }
+
+    #[inline]
+    pub fn may_use_copy(self) -> bool {
+        matches!(self, Self::Stable | Self::Varying)
+    }
+}
+
 /// Who may send a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
@@ -48,6 +74,8 @@ pub enum Audience {
 pub enum Scope {
     /// On the node that the client reached.
     Node,
+    /// The same, but a sidecar passes it to a node.
+    Member,
     /// On the owner of its first argument.
     Key,
     /// Every `step`th argument is a key. Over several shards it runs once per key.
@@ -64,6 +92,8 @@ pub enum Scope {
     Shards(Merge),
     /// On the owner of the cursor's slot.
     Cursor,
+    /// It is about a split counter, and `each` runs in its place: on one part, or with `merge` on all.
+    Parts { each: &'static str, merge: Option<Merge> },
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +110,7 @@ pub enum Merge {
     /// They are all alike.
     First,
     Sum,
+    Greatest,
     /// Arrays, end to end.
     Concatenate,
     /// One that is not null, at random.
@@ -92,15 +123,28 @@ impl Command {
         matches!(self.scope, Scope::Key | Scope::Keys { .. })
     }
 
+    /// It starts with a key, and the request has no other.
+    #[inline(always)]
+    pub fn has_one_key(&self, args: &Args) -> bool {
+        match self.scope {
+            Scope::Keys { step, .. } => args.len() == 1 + step,
+            scope => matches!(scope, Scope::Key),
+        }
+    }
+
     #[inline]
     pub fn positions(&self) -> Option<Positions> {
         match self.scope {
-            Scope::Key => Some(Positions::Range { first: 1, last: 1, step: 1 }),
+            Scope::Key | Scope::Parts { .. } => {
+                Some(Positions::Range { first: 1, last: 1, step: 1 })
+            }
             Scope::Keys { step, .. } => Some(Positions::Range { first: 1, last: -1, step }),
             Scope::Watch => Some(Positions::Range { first: 1, last: -1, step: 1 }),
             Scope::Together(positions) => Some(positions),
             Scope::Script => Some(Positions::Counted { at: 2, has_destination: false }),
-            Scope::Node | Scope::Transaction | Scope::Shards(_) | Scope::Cursor => None,
+            Scope::Node | Scope::Member | Scope::Transaction | Scope::Shards(_) | Scope::Cursor => {
+                None
+            }
         }
     }
 
@@ -126,6 +170,13 @@ impl Command {
     #[inline]
     pub fn index(&self) -> usize {
         (std::ptr::from_ref(self).addr() - COMMANDS.as_ptr().addr()) / size_of::<Self>()
+    }
+
+    /// It watches, locks or fetches keys for another command.
+    pub fn is_preparation(&self) -> bool {
+        self.audience == Audience::Nodes
+            && self.reading == Reading::Exact
+            && !self.starts_with_key()
     }
 
     pub fn is_for_resp_clients(&self) -> bool {

@@ -45,6 +45,9 @@ pub fn hello(call: &mut Call) -> Result<(), Error> {
         set_name(call.session, name);
     }
     call.session.context.version = version;
+    if version == Version::Resp2 {
+        call.session.stop_tracking();
+    }
     describe(call.session);
     let id = id(call.session);
     let (mode, role) = mode_and_role(call);
@@ -63,8 +66,9 @@ pub fn hello(call: &mut Call) -> Result<(), Error> {
 
 pub fn auth(call: &mut Call) -> Result<(), Error> {
     match call.args.len() {
-        // Clients look for these words to tell this from a wrong password.
-        2 if call.worker.node.settings.password.is_none() => {
+        // Clients look for these words to tell this from a wrong password. A sidecar takes any,
+        // so that an application need only change its address.
+        2 if call.worker.node.settings.password.is_none() && !call.worker.node.is_sidecar() => {
             return Err(
                 "ERR AUTH <password> called without any password configured for the default user. \
                 Are you sure your configuration is correct?"
@@ -105,7 +109,9 @@ pub fn refuse_http(_: &mut Call) -> Result<(), Error> {
 pub fn reset(call: &mut Call) -> Result<(), Error> {
     call.session.context.version = Version::Resp2;
     call.session.context.space = Space::FIRST;
+    call.session.context.reads_copies = false;
     call.session.subscriptions = None;
+    call.session.stop_tracking();
     transaction::end(call.worker, call.session);
     set_name(call.session, None);
     describe(call.session);

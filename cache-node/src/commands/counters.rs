@@ -12,13 +12,19 @@ const MAX_FLOAT_BYTES: usize = 5 << 10;
 pub const OVERFLOW: &str = "ERR increment or decrement would overflow";
 
 pub fn add(call: &mut Call, amount: i64) -> Result<(), Error> {
+    let sum = add_to(call, amount)?;
+    call.reply.integer(sum);
+    Ok(())
+}
+
+#[inline]
+pub fn add_to(call: &mut Call, amount: i64) -> Result<i64, Error> {
     let old = call.peek(call.key(), Kind::String)?;
     let (number, expiry) =
         (old.map_or(Ok(0), |old| integer(old.value))?, old.and_then(|old| old.expiry));
     let sum = number.checked_add(amount).ok_or(OVERFLOW)?;
     call.put(call.key(), itoa::Buffer::new().format(sum).as_bytes(), expiry)?;
-    call.reply.integer(sum);
-    Ok(())
+    Ok(sum)
 }
 
 pub fn incrby(call: &mut Call) -> Result<(), Error> {

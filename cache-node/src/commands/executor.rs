@@ -6,12 +6,14 @@ use std::time::Instant;
 use ringcache_protocol::resp::Reply;
 use ringcache_store::{Access, Charge, Key, Place, Space};
 
-use super::{Call, Command, Error, Kind, Scan, Scope, Wait};
+use super::{Call, Command, Error, Kind, Reading, Scan, Scope, Wait};
 use crate::batch::Args;
 use crate::execute::Stop;
-use crate::limits::{LOCK_HOLDOFF_MS, REPLY_BATCH_BYTES};
+use crate::forward::copies;
+use crate::limits::{LOCK_HOLDOFF_MS, REPLY_BATCH_BYTES, TRACKING_LIFE_MS};
 use crate::routes::Routes;
 use crate::session::{Port, Session};
+use crate::tracking::NOBODY;
 use crate::transaction::Atomic;
 use crate::worker::Worker;
 
@@ -37,11 +39,7 @@ impl Executor<'_> {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         let (first_key, all_keys, _charge);
-        let has_one_key = match command.scope {
-            Scope::Keys { step, .. } => args.len() == 1 + step,
-            scope => matches!(scope, Scope::Key),
-        };
-        let keys: &[Key] = if has_one_key {
+        let keys: &[Key] = if command.has_one_key(args) {
             let place = place.unwrap_or_else(|| self.worker.node.store.key(args.at(1)).place());
             first_key = [Key::at(args.at(1), place.within(self.session.context.space))];
             &first_key
@@ -78,6 +76,9 @@ impl Executor<'_> {
             if result.is_err() {
                 stats.failed_calls[command.index()].add(1);
             }
+            if self.worker.sampling.is_due() {
+                self.worker.sampling.take(self.worker.node, command, keys, self.store.now());
+            }
         }
         result
     }
@@ -97,10 +98,13 @@ impl Executor<'_> {
             // What is stored goes to the backlog too.
             let bytes = 2 * args.raw().len() + keys.len() * Access::ITEM_OVERHEAD_BYTES;
             self.store.make_room(room_bytes + bytes)?;
-        } else if room_bytes > 0 {
+        } else if room_bytes > 0 || self.session.context.reader != NOBODY {
             self.store.make_room(room_bytes)?;
         }
         self.await_locks(command, keys)?;
+        if self.session.context.reader != NOBODY && command.reading != Reading::Exact {
+            track(self.store, self.session, keys);
+        }
         if let Some(atomic) = self.atomic.as_mut().filter(|_| is_write) {
             keys.iter().for_each(|&key| atomic.remember(self.store, key));
         }
@@ -157,9 +161,7 @@ impl Executor<'_> {
     /// A borrowed key would come back after the flush. No more are lent meanwhile, so that it gets
     /// its turn.
     fn is_flush_held_up(&mut self, command: &Command) -> bool {
-        let is_of_keys =
-            matches!(command.scope, Scope::Shards(_)) && command.name != "node_flush_scripts";
-        if !is_of_keys || self.session.context.loan != 0 {
+        if !matches!(command.scope, Scope::Shards(_)) || self.session.context.loan != 0 {
             return false;
         }
         self.store.lock_all();
@@ -194,9 +196,25 @@ impl Executor<'_> {
                 let is_forwarded = port == Port::Peer && self.atomic.is_none();
                 if is_forwarded { routes.serves(slot) } else { routes.serves_all() }
             }
+            (Scope::Member, _) => !self.worker.node.is_sidecar(),
             _ => true,
         };
-        if is_here { Ok(()) } else { Err(self.elsewhere(keys.first())) }
+        if is_here || self.has_copies(command, keys) {
+            Ok(())
+        } else {
+            Err(self.elsewhere(keys.first()))
+        }
+    }
+
+    /// It is a replica that may answer this read.
+    #[inline(never)]
+    fn has_copies(&self, command: &Command, keys: &[Key]) -> bool {
+        !keys.is_empty()
+            && keys.iter().all(|key| self.routes.copied().contains(key.slot()))
+            && command.reading.may_use_copy()
+            && self.atomic.is_none()
+            && copies::are_allowed(self.routes, self.session)
+            && self.worker.copy_is_current(self.routes, self.store.now())
     }
 
     #[cold]
@@ -219,4 +237,10 @@ impl Executor<'_> {
             None => Error::Stop(Stop::Wait(Wait::ForOwner)),
         }
     }
+}
+
+#[inline(never)]
+pub fn track(store: &mut Access, session: &Session, keys: &[Key]) {
+    let reader = [session.link.id, session.context.reader];
+    keys.iter().for_each(|&key| store.track(key, reader, TRACKING_LIFE_MS));
 }

@@ -112,6 +112,7 @@ fn tips(command: &Command) -> Vec<&'static str> {
     match merge {
         Merge::First => vec![request, "response_policy:all_succeeded"],
         Merge::Sum => vec![request, "response_policy:agg_sum"],
+        Merge::Greatest => vec![request, "response_policy:agg_max"],
         Merge::Concatenate => vec![request],
         Merge::Any => vec![request, "response_policy:special"],
     }

@@ -4,8 +4,11 @@ use ringcache_store::Kind::{Hash, List, Set, SortedSet};
 
 use super::Audience::{Binary, Clients, Everyone, Nodes, Text};
 use super::Kind::{Greeting, Meta, Read, Write};
-use super::Merge::{Any, Concatenate, First, Sum};
-use super::Scope::{Cursor, Key, Keys, Node, Script, Shards, Together, Transaction, Watch};
+use super::Merge::{Any, Concatenate, First, Greatest, Sum};
+use super::Reading::{Exact, Stable, Stamping, Varying};
+use super::Scope::{
+    Cursor, Key, Keys, Member, Node, Parts, Script, Shards, Together, Transaction, Watch,
+};
 use super::command::Positions;
 use super::expiry::Time;
 use super::lists::End;
@@ -13,10 +16,10 @@ use super::ranges::By;
 use super::set_algebra::Operation::{Difference, Intersection, Union};
 use super::set_algebra::Output::{Reply, Store};
 use super::set_algebra::{count_common, of_sets, of_sorted_sets};
-use super::{Audience, Call, Command, Error, Kind, Scope};
+use super::{Audience, Call, Command, Error, Kind, Merge, Reading, Scope};
 use super::{bitfield, bits, clients, cluster, common_subsequence, connection, counters, expiry};
 use super::{hashes, info, introspection, keys, lists, members, ranges, scan, server, sets};
-use super::{sorted_sets, strings, wait};
+use super::{sorted_sets, split_counters as split, strings, wait};
 use crate::memcached::{binary, meta, text};
 use crate::pubsub::Topic;
 use crate::{http, pubsub, script, transaction};
@@ -25,7 +28,27 @@ type Run = fn(&mut Call) -> Result<(), Error>;
 
 /// One whose time does not grow with what is stored.
 const fn quick(name: &'static str, arity: i32, kind: Kind, scope: Scope, run: Run) -> Command {
-    Command { name, arity, kind, scope, audience: Everyone, is_slow: false, family: "", run }
+    let has_keys = matches!(scope, Key | Keys { .. } | Together(_));
+    let reading = if matches!(kind, Read) && has_keys { Stable } else { Exact };
+    Command {
+        name,
+        arity,
+        kind,
+        scope,
+        reading,
+        audience: Everyone,
+        is_slow: false,
+        family: "",
+        run,
+    }
+}
+
+const fn read_as(reading: Reading, command: Command) -> Command {
+    Command { reading, ..command }
+}
+
+const fn parts(each: &'static str, merge: Merge) -> Scope {
+    Parts { each, merge: Some(merge) }
 }
 
 const fn slow(name: &'static str, arity: i32, kind: Kind, scope: Scope, run: Run) -> Command {
@@ -69,6 +92,14 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("decrby", 3, Write, Key, counters::decrby),
         quick("incrbyfloat", 3, Write, Key, counters::incrbyfloat),
     ]),
+    ("split counters", Clients, &[
+        quick("split.incrby", 3, Write, Parts { each: "node_part_add", merge: None }, split::spread),
+        quick("split.get", 2, Read, parts("node_part_get", Sum), split::spread),
+        quick("split.expire", -3, Write, parts("node_part_expire", Greatest), split::spread),
+        quick("split.pexpire", -3, Write, parts("node_part_pexpire", Greatest), split::spread),
+        quick("split.ttl", 2, Read, parts("ttl", Greatest), split::spread),
+        quick("split.del", 2, Write, parts("del", Greatest), split::spread),
+    ]),
     ("bits", Everyone, &[
         quick("getbit", 3, Read, Key, bits::getbit),
         quick("setbit", 4, Write, Key, bits::setbit),
@@ -83,8 +114,8 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("pexpire", -3, Write, Key, |call| expiry::expire(call, Time::InMillis, "pexpire")),
         quick("expireat", -3, Write, Key, |call| expiry::expire(call, Time::AtSeconds, "expireat")),
         quick("pexpireat", -3, Write, Key, |call| expiry::expire(call, Time::AtMillis, "pexpireat")),
-        quick("ttl", 2, Read, Key, |call| expiry::ttl(call, Time::InSeconds)),
-        quick("pttl", 2, Read, Key, |call| expiry::ttl(call, Time::InMillis)),
+        read_as(Varying, quick("ttl", 2, Read, Key, |call| expiry::ttl(call, Time::InSeconds))),
+        read_as(Varying, quick("pttl", 2, Read, Key, |call| expiry::ttl(call, Time::InMillis))),
         quick("expiretime", 2, Read, Key, |call| expiry::ttl(call, Time::AtSeconds)),
         quick("pexpiretime", 2, Read, Key, |call| expiry::ttl(call, Time::AtMillis)),
         quick("persist", 2, Write, Key, expiry::persist),
@@ -93,7 +124,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("del", -2, Write, Keys { step: 1, merge: Sum }, keys::del),
         quick("unlink", -2, Write, Keys { step: 1, merge: Sum }, keys::del),
         quick("exists", -2, Read, Keys { step: 1, merge: Sum }, keys::exists),
-        quick("touch", -2, Read, Keys { step: 1, merge: Sum }, keys::touch),
+        read_as(Exact, quick("touch", -2, Read, Keys { step: 1, merge: Sum }, keys::touch)),
         quick("type", 2, Read, Key, keys::type_of),
         slow("rename", 3, Write, TWO, |call| keys::rename(call, true)),
         slow("renamenx", 3, Write, TWO, |call| keys::rename(call, false)),
@@ -122,7 +153,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         slow("hgetall", 2, Read, Key, hashes::hgetall),
         slow("hkeys", 2, Read, Key, hashes::hkeys),
         slow("hvals", 2, Read, Key, hashes::hvals),
-        slow("hrandfield", -2, Read, Key, |call| members::random(call, Hash, Some("withvalues"))),
+        read_as(Varying, slow("hrandfield", -2, Read, Key, |call| members::random(call, Hash, Some("withvalues")))),
         slow("hscan", -3, Read, Key, |call| members::scan(call, Hash)),
     ]),
     ("sets", Everyone, &[
@@ -134,7 +165,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("smove", 4, Write, TWO, sets::smove),
         slow("smembers", 2, Read, Key, sets::smembers),
         slow("spop", -2, Write, Key, sets::spop),
-        slow("srandmember", -2, Read, Key, |call| members::random(call, Set, None)),
+        read_as(Varying, slow("srandmember", -2, Read, Key, |call| members::random(call, Set, None))),
         slow("sscan", -3, Read, Key, |call| members::scan(call, Set)),
         slow("sunion", -2, Read, ALL, |call| of_sets(call, Union, Reply)),
         slow("sinter", -2, Read, ALL, |call| of_sets(call, Intersection, Reply)),
@@ -168,7 +199,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         slow("zpopmin", -2, Write, Key, |call| sorted_sets::zpop(call, End::First)),
         slow("zpopmax", -2, Write, Key, |call| sorted_sets::zpop(call, End::Last)),
         slow("zmpop", -4, Write, COUNTED, sorted_sets::zmpop),
-        slow("zrandmember", -2, Read, Key, |call| members::random(call, SortedSet, Some("withscores"))),
+        read_as(Varying, slow("zrandmember", -2, Read, Key, |call| members::random(call, SortedSet, Some("withscores")))),
         slow("zscan", -3, Read, Key, |call| members::scan(call, SortedSet)),
         slow("zunion", -3, Read, COUNTED, |call| of_sorted_sets(call, Union, Reply)),
         slow("zinter", -3, Read, COUNTED, |call| of_sorted_sets(call, Intersection, Reply)),
@@ -212,9 +243,9 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("script", -2, Meta, Node, script::script),
     ]),
     ("pub/sub", Everyone, &[
-        quick("publish", 3, Meta, Node, |call| pubsub::publish(call, Topic::Channel)),
-        quick("spublish", 3, Meta, Node, |call| pubsub::publish(call, Topic::Shard)),
-        slow("pubsub", -2, Meta, Node, pubsub::inspect),
+        quick("publish", 3, Meta, Member, |call| pubsub::publish(call, Topic::Channel)),
+        quick("spublish", 3, Meta, Member, |call| pubsub::publish(call, Topic::Shard)),
+        slow("pubsub", -2, Meta, Member, pubsub::inspect),
     ]),
     ("pub/sub", Clients, &[
         quick("subscribe", -2, Meta, Node, |call| pubsub::subscribe(call, Topic::Channel)),
@@ -248,26 +279,30 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
     ]),
     ("cluster port", Everyone, &[
         quick("cluster", -2, Meta, Node, cluster::cluster),
-        quick("readonly", 1, Meta, Node, cluster::acknowledge),
-        quick("readwrite", 1, Meta, Node, cluster::acknowledge),
+        quick("readonly", 1, Meta, Node, |call| cluster::allow_copies(call, true)),
+        quick("readwrite", 1, Meta, Node, |call| cluster::allow_copies(call, false)),
         quick("asking", 1, Meta, Node, cluster::asking),
     ]),
     ("", Nodes, &[
         slow("node_atomic", 4, Write, Transaction, transaction::owner::atomic),
-        quick("node_watch", -3, Read, range(2, -1, 1), transaction::owner::watch),
+        read_as(Exact, quick("node_watch", -3, Read, range(2, -1, 1), transaction::owner::watch)),
         quick("node_check", 3, Read, Transaction, transaction::owner::check),
         slow("node_lock", -3, Write, range(2, -1, 1), transaction::owner::lock),
         slow("node_unlock", -3, Write, range(2, -1, 1), transaction::owner::unlock),
         quick("node_put_script", 3, Write, Key, script::owner::put),
-        quick("node_get_script", 2, Read, Key, script::owner::get),
-        quick("node_flush_scripts", 1, Write, Shards(First), script::owner::flush),
+        read_as(Exact, quick("node_get_script", 2, Read, Key, script::owner::get)),
+        quick("node_flush_scripts", 1, Meta, Shards(First), script::owner::flush),
+        quick("node_part_add", 3, Write, Key, split::add),
+        quick("node_part_get", 2, Read, Key, split::get),
+        quick("node_part_expire", -3, Write, Key, |call| split::expire(call, Time::InSeconds)),
+        quick("node_part_pexpire", -3, Write, Key, |call| split::expire(call, Time::InMillis)),
         quick("http_get", 4, Read, Key, http::owner::get),
         quick("http_put", 6, Write, Key, http::owner::put),
         quick("http_delete", 4, Write, Key, http::owner::delete),
     ]),
     ("", Text, &[
         quick("memcached_get", 3, Read, Key, |call| text::get(call, false)),
-        quick("memcached_gets", 3, Read, Key, |call| text::get(call, true)),
+        read_as(Stamping, quick("memcached_gets", 3, Read, Key, |call| text::get(call, true))),
         quick("memcached_gat", 4, Write, Key, |call| text::get(call, false)),
         quick("memcached_gats", 4, Write, Key, |call| text::get(call, true)),
         quick("memcached_set", -6, Write, Key, text::store),
@@ -290,11 +325,11 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("memcached_ms", -3, Write, Key, meta::set),
         quick("memcached_md", -2, Write, Key, meta::delete),
         quick("memcached_ma", -2, Write, Key, meta::count),
-        quick("memcached_me", -2, Read, Key, meta::describe),
+        read_as(Varying, quick("memcached_me", -2, Read, Key, meta::describe)),
         quick("memcached_mn", -1, Meta, Node, meta::nothing),
     ]),
     ("", Binary, &[
-        quick("binary_get", 4, Read, Key, binary::get),
+        read_as(Stamping, quick("binary_get", 4, Read, Key, binary::get)),
         quick("binary_touch", 4, Write, Key, binary::get),
         quick("binary_store", 4, Write, Key, binary::store),
         quick("binary_delete", 4, Write, Key, binary::delete),

@@ -10,15 +10,16 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ringcache_control::{BootId, Member};
-use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::debug;
 
-use super::{Delivery, Outcome, max_frame_bytes};
+use super::{Delivery, Envelope, Flight, Lane, Outcome, Unsent, header, max_frame_bytes};
 use crate::buffer::Buffer;
 use crate::limits::HOLD;
 use crate::node::Node;
 use crate::peer::{self, Purpose, Stream, frame};
+use crate::tracking::{self, NOBODY};
 use crate::worker::Worker;
 
 /// A link that has owed an answer for this long takes no more frames. If its node is dead, a write
@@ -27,69 +28,112 @@ const SUSPECT_AFTER: Duration = Duration::from_millis(100);
 /// For a node that is deposed and alive to answer what it was sent.
 const LAST_ANSWERS: Duration = Duration::from_millis(50);
 
+const PING_EVERY: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
-pub struct Links(RefCell<BTreeMap<BootId, Rc<Link>>>);
+pub struct Links(RefCell<BTreeMap<(BootId, Lane), Rc<Link>>>);
 
 struct Link {
     output: RefCell<Buffer>,
+    unsent: RefCell<Unsent>,
     /// One for each frame that is not answered, in order.
     waiters: RefCell<VecDeque<Waiter>>,
     /// How many of those may have reached the other node.
     sent: Cell<usize>,
+    /// Someone relies on the other node's word when keys change.
+    is_tracked: Cell<bool>,
     task: Cell<Option<Waker>>,
 }
 
 struct Waiter {
-    outcome: oneshot::Sender<Outcome>,
+    flight: Flight,
     since: Instant,
 }
 
 impl Links {
+    #[inline]
     pub(super) fn send(
         &self,
         worker: &'static Worker,
         to: &Member,
-        write: impl FnOnce(&mut Buffer),
+        envelope: Envelope,
+        write: impl FnOnce(&mut Buffer, Option<&mut Unsent>),
     ) -> Delivery {
         let mut links = self.0.borrow_mut();
-        let link = links.entry(to.boot).or_insert_with(|| Link::open(worker, to.clone()));
+        let link = links
+            .entry((to.boot, envelope.lane))
+            .or_insert_with(|| Link::open(worker, to.clone(), envelope.lane));
         let now = Instant::now();
         if link.owed_for(now) > SUSPECT_AFTER {
             return Delivery::Done(Outcome::NOT_RUN);
         }
-        frame::write(&mut link.output.borrow_mut(), write);
-        let (outcome, receiver) = oneshot::channel();
-        link.waiters.borrow_mut().push_back(Waiter { outcome, since: now });
-        // The task runs after the other connections that are ready, and writes for all at once.
-        if let Some(task) = link.task.take() {
-            task.wake();
+        let (mut output, mut unsent) = (link.output.borrow_mut(), link.unsent.borrow_mut());
+        let (flight, start) = (Flight::default(), output.len());
+        let mut is_empty = false;
+        frame::write(&mut output, |out| {
+            let header_at = out.len();
+            out.extend(&header::encode(envelope.context, envelope.ring_digest));
+            match envelope.has_only_reads {
+                true => unsent.begin_reads(&flight, header_at),
+                false => unsent.note_write(),
+            }
+            write(out, envelope.has_only_reads.then_some(&mut unsent));
+            is_empty = out.len() == header_at + header::BYTES;
+        });
+        if is_empty {
+            output.truncate(start);
+            return Delivery::Done(Outcome::NOT_RUN);
         }
-        Delivery::Sent(receiver)
+        link.is_tracked.update(|was| was || envelope.context.reader != NOBODY);
+        link.expect_answer(flight.clone(), now);
+        Delivery::Sent(flight)
     }
 }
 
 impl Link {
-    fn open(worker: &'static Worker, to: Member) -> Rc<Self> {
+    fn open(worker: &'static Worker, to: Member, lane: Lane) -> Rc<Self> {
         let link = Rc::new(Self {
             output: RefCell::new(Buffer::new(worker.node)),
+            unsent: RefCell::new(Unsent::new()),
             waiters: RefCell::default(),
             sent: Cell::new(0),
+            is_tracked: Cell::new(false),
             task: Cell::new(None),
         });
-        tokio::task::spawn_local(link.clone().run(worker, to));
+        tokio::task::spawn_local(link.clone().run(worker, to, lane));
         link
     }
 
-    async fn run(self: Rc<Self>, worker: &'static Worker, to: Member) {
+    #[inline]
+    fn expect_answer(&self, flight: Flight, since: Instant) {
+        self.waiters.borrow_mut().push_back(Waiter { flight, since });
+        // The task runs after the other connections that are ready, and writes for all at once.
+        if let Some(task) = self.task.take() {
+            task.wake();
+        }
+    }
+
+    async fn run(self: Rc<Self>, worker: &'static Worker, to: Member, lane: Lane) {
+        // A task of its own, so that the link does not poll these each time that it wakes.
+        let link = self.clone();
+        let mut watchdog = JoinSet::new();
+        watchdog.spawn_local(async move {
+            tokio::select! {
+                () = deposed(worker.node, to.boot) => {}
+                () = link.overdue() => {}
+            }
+        });
         tokio::select! {
             biased;
-            Err(error) = self.exchange(worker.node, &to) => debug!(%error, to = to.name, "a link ended"),
-            () = deposed(worker.node, to.boot) => {}
-            () = self.overdue() => {}
+            Err(error) = self.exchange(worker, &to, lane) => debug!(%error, to = to.name, "a link ended"),
+            _ = watchdog.join_next() => {}
         }
-        worker.links.0.borrow_mut().remove(&to.boot);
+        worker.links.0.borrow_mut().remove(&(to.boot, lane));
+        if self.is_tracked.get() {
+            tracking::pass_on(worker, NOBODY, None);
+        }
         for (index, waiter) in self.waiters.take().into_iter().enumerate() {
-            let _ = waiter.outcome.send(if index < self.sent.get() {
+            let _ = waiter.flight.set(if index < self.sent.get() {
                 Outcome::Lost
             } else {
                 Outcome::NOT_RUN
@@ -97,16 +141,18 @@ impl Link {
         }
     }
 
-    async fn exchange(&self, node: &'static Node, to: &Member) -> io::Result<()> {
-        let (mut stream, _) = peer::connect(node, to, Purpose::Forward).await?;
-        let mut input = Buffer::new(node);
+    async fn exchange(&self, worker: &Worker, to: &Member, lane: Lane) -> io::Result<()> {
+        let purpose = Purpose::Forward { lane, reply_bytes: worker.node.limits.reply_bytes };
+        let (mut stream, _) = peer::connect(worker.node, to, purpose).await?;
+        let mut input = Buffer::new(worker.node);
         poll_fn(|cx| {
             self.task.set(Some(cx.waker().clone()));
             // Reading first notices a closed link before more is sent into it.
-            if let Poll::Ready(error) = self.poll_answers(cx, node, &mut stream, &mut input) {
+            if let Poll::Ready(error) = self.poll_answers(cx, worker, &mut stream, &mut input) {
                 return Poll::Ready(error);
             }
             self.sent.set(self.waiters.borrow().len());
+            self.unsent.borrow_mut().clear();
             let mut output = self.output.borrow_mut();
             ready!(output.poll_drain(cx, &mut stream))?;
             output.relax();
@@ -119,18 +165,21 @@ impl Link {
     fn poll_answers(
         &self,
         cx: &mut Context,
-        node: &Node,
+        worker: &Worker,
         stream: &mut impl Stream,
         input: &mut Buffer,
     ) -> Poll<io::Result<()>> {
+        let replies_in = |frame: &mut [u8]| {
+            (!tracking::take_notice(worker, frame)).then(|| Bytes::copy_from_slice(frame))
+        };
         loop {
-            while let Some(replies) = frame::take(input, |replies| Bytes::copy_from_slice(replies))
-            {
+            while let Some(replies) = frame::take(input, replies_in) {
+                let Some(replies) = replies else { continue };
                 self.sent.set(self.sent.get().checked_sub(1).ok_or(io::ErrorKind::InvalidData)?);
                 let waiter = self.waiters.borrow_mut().pop_front().expect("it was counted as sent");
-                let _ = waiter.outcome.send(Outcome::Answered(replies));
+                let _ = waiter.flight.set(Outcome::Answered(replies));
             }
-            ready!(frame::poll_fill(cx, stream, input, max_frame_bytes(&node.limits)))?;
+            ready!(frame::poll_fill(cx, stream, input, max_frame_bytes(&worker.node.limits)))?;
         }
     }
 
@@ -140,7 +189,12 @@ impl Link {
 
     async fn overdue(&self) {
         while let Some(left) = HOLD.checked_sub(self.owed_for(Instant::now())) {
-            sleep(left).await;
+            sleep(left.min(PING_EVERY)).await;
+            // Silence would pass for word that nothing has changed.
+            if self.is_tracked.get() && self.waiters.borrow().is_empty() {
+                frame::write(&mut self.output.borrow_mut(), |_| {});
+                self.expect_answer(Flight::default(), Instant::now());
+            }
         }
     }
 }

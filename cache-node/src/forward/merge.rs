@@ -13,8 +13,10 @@ pub fn merge<'a>(
     version: Version,
     out: &mut Buffer,
 ) {
-    let (2.., Scope::Keys { merge, .. } | Scope::Shards(merge)) =
-        (replies.clone().take(2).count(), command.scope)
+    let (
+        2..,
+        Scope::Keys { merge, .. } | Scope::Shards(merge) | Scope::Parts { merge: Some(merge), .. },
+    ) = (replies.clone().take(2).count(), command.scope)
     else {
         return replies.for_each(|reply| out.extend(reply));
     };
@@ -37,7 +39,13 @@ pub fn merge<'a>(
                 None => out.append(|out| Reply { out, version }.null()),
             }
         }
-        Merge::Sum => out.append(|out| Reply { out, version }.integer(total.sum())),
+        Merge::Sum => out.append(|out| match total.map(i128::from).sum::<i128>().try_into() {
+            Ok(sum) => Reply { out, version }.integer(sum),
+            Err(_) => Reply { out, version }.error("ERR the sum does not fit in 64 bits"),
+        }),
+        Merge::Greatest => {
+            out.append(|out| Reply { out, version }.integer(total.max().unwrap_or(0)))
+        }
         Merge::Concatenate => {
             out.append(|out| Reply { out, version }.array(total.sum::<i64>() as usize));
             heads.for_each(|(_, elements)| out.extend(elements));

@@ -3,54 +3,58 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use arrayvec::ArrayVec;
 use bytes::Bytes;
-use ringcache_control::ShardId;
 use ringcache_protocol::resp::Version;
 use ringcache_store::Charge;
 
 use super::merge::merge;
-use super::part::{Part, Splitter, write_part};
-use super::{Delivery, FATE_UNKNOWN, Outcome, scan};
-use crate::batch::{Args, Batch};
+use super::part::{Part, Splitter};
+use super::trip::{Trip, near_cache_for};
+use super::{NearCache, scan};
+use crate::batch::{Args, Batch, Request};
 use crate::buffer::Buffer;
-use crate::commands::{self, Command, Kind, Scope, Wait, reply_too_large};
-use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES};
+use crate::commands::{self, Command, Kind, Scope, reply_too_large};
+use crate::limits::{BATCH_REQUESTS, REPLY_BATCH_BYTES};
 use crate::node::Node;
 use crate::protocol::Protocol;
 use crate::routes::Routes;
-use crate::session::{Session, unframe};
+use crate::session::Session;
 use crate::transaction;
 use crate::worker::Worker;
 
 /// Past this much in replies that wait for an earlier one, only that one is asked for.
-const HELD_BYTES: usize = 4 * REPLY_BATCH_BYTES;
+pub(super) const HELD_BYTES: usize = 4 * REPLY_BATCH_BYTES;
 
 pub struct Scatter {
     /// The batch's requests that are under way, from the first that was.
-    requests: Vec<Gather>,
-    parts: Vec<Part>,
+    pub(super) requests: Vec<Gather>,
+    pub(super) parts: Vec<Part>,
     /// How many requests have been answered to the client.
-    answered: usize,
+    pub(super) answered: usize,
     /// Every part before this has its reply.
-    first_open: usize,
+    pub(super) first_open: usize,
     /// Of the ring that the parts were made for.
     ring_digest: u32,
-    stuck_since: Option<Instant>,
-    held_bytes: usize,
+    pub(super) stuck_since: Option<Instant>,
+    pub(super) held_bytes: usize,
+    /// A replica has left a read unanswered, so the rest go to primaries.
+    pub(super) shuns_copies: bool,
+    pub(super) trip: Trip,
     charge: Charge,
 }
 
 /// The client's side of a round trip.
 #[derive(Clone, Copy)]
-struct Source<'a> {
-    protocol: Protocol,
-    batch: &'a Batch,
-    input: &'a [u8],
+pub(super) struct Source<'a> {
+    pub(super) protocol: Protocol,
+    pub(super) batch: &'a Batch,
+    pub(super) input: &'a [u8],
 }
 
-struct Gather {
-    command: &'static Command,
-    parts: Range<usize>,
+pub(super) struct Gather {
+    pub(super) command: &'static Command,
+    pub(super) parts: Range<usize>,
 }
 
 impl Scatter {
@@ -64,6 +68,8 @@ impl Scatter {
             ring_digest: 0,
             stuck_since: None,
             held_bytes: 0,
+            shuns_copies: false,
+            trip: Trip::default(),
             charge,
         }
     }
@@ -96,7 +102,7 @@ impl Scatter {
             routes: &routes,
             port: session.port,
             may_split: session.may_split,
-            slot_of: worker.node.settings.slot_of(),
+            node: worker.node,
         };
         if std::mem::replace(&mut self.ring_digest, routes.ring_digest()) != self.ring_digest
             && self.is_active()
@@ -106,10 +112,17 @@ impl Scatter {
         if !self.is_active() {
             self.plan(splitter, session, batch, input);
             worker.stats.forwarded.add(self.requests.len() as u64);
-        }
-        if !self.is_active() {
-            // The routes have changed since the request was sent here.
-            return worker.pause(Duration::ZERO).await;
+            if !self.is_active() {
+                // The routes have changed since the request was sent here.
+                return worker.pause(Duration::ZERO).await;
+            }
+            if let Some(near) = near_cache_for(worker, session) {
+                self.recall(worker, &routes, &mut near.borrow_mut(), session, batch, input);
+                self.answer_complete(session.context.version, batch, out);
+                if !self.is_active() {
+                    return;
+                }
+            }
         }
         let source = Source { protocol: session.context.protocol, batch, input };
         let open = &self.parts[self.first_open];
@@ -120,14 +133,54 @@ impl Scatter {
             self.parts[self.first_open].reply = Some(Bytes::new());
         } else {
             self.round_trip(worker, &routes, session, source).await;
+            self.update_charge();
+            if self.parts[self.first_open].reply.is_some() {
+                self.stuck_since = None;
+            } else if !std::mem::take(&mut self.trip.has_tried_in_vain) {
+                worker.pause(self.stuck_since.get_or_insert_with(Instant::now).elapsed()).await;
+            }
             self.refuse_if_too_large(worker.node, source);
         }
         self.answer_complete(session.context.version, batch, out);
     }
 
-    fn args_of<'a>(&self, source: Source<'a>, part: &Part) -> Args<'a> {
-        let request = &source.batch.unanswered()[usize::from(part.request) - self.answered];
-        source.batch.args(request, source.input)
+    #[inline]
+    pub(super) fn request_of<'a>(&self, source: Source<'a>, part: &Part) -> &'a Request {
+        &source.batch.unanswered()[usize::from(part.request) - self.answered]
+    }
+
+    #[inline]
+    pub(super) fn args_of<'a>(&self, source: Source<'a>, part: &Part) -> Args<'a> {
+        source.batch.args(self.request_of(source, part), source.input)
+    }
+
+    /// Takes from the near cache the replies to reads that no write before them could change.
+    fn recall(
+        &mut self,
+        worker: &Worker,
+        routes: &Routes,
+        near: &mut NearCache,
+        session: &Session,
+        batch: &Batch,
+        input: &[u8],
+    ) {
+        let (now, mut written) = (Instant::now(), ArrayVec::<u64, BATCH_REQUESTS>::new());
+        for (Gather { command, parts }, request) in self.requests.iter().zip(batch.unanswered()) {
+            let (args, part) = (batch.args(request, input), &mut self.parts[parts.start]);
+            match (command.kind, request.sole_key(&args)) {
+                _ if self.held_bytes > REPLY_BATCH_BYTES => break,
+                (Kind::Write, Some(id)) => written.push(id),
+                (Kind::Write, None) => break,
+                (_, Some(id)) if command.reading.may_be_shared() => {
+                    let shard = part.shard(routes).filter(|_| !written.contains(&id));
+                    part.reply = shard.and_then(|it| near.get(it, session.context, &args, now));
+                    self.held_bytes += part.reply.as_ref().map_or(0, Bytes::len);
+                    let stats = worker.stats;
+                    if part.reply.is_some() { &stats.near_hits } else { &stats.near_misses }.add(1);
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Takes requests up to the first that runs on this node whatever its keys. One for every shard
@@ -183,105 +236,12 @@ impl Scatter {
         self.requests.clear();
         self.parts.clear();
         self.parts.shrink_to(BATCH_REQUESTS);
-        (self.answered, self.first_open, self.held_bytes) = (0, 0, 0);
-    }
-
-    async fn round_trip(
-        &mut self,
-        worker: &'static Worker,
-        routes: &Routes,
-        session: &mut Session,
-        source: Source<'_>,
-    ) {
-        let mut deliveries = Vec::new();
-        for (shard, mut group) in self.open_parts_by_shard(routes) {
-            let delivery = Delivery::start(worker, routes, shard, session.context, |out| {
-                let full_at = out.len() + REPLY_BATCH_BYTES;
-                let fitting = group.iter().take_while(|&&index| {
-                    let (part, fits) = (&self.parts[index], out.len() < full_at);
-                    if fits {
-                        write_part(
-                            out,
-                            self.requests[usize::from(part.request)].command,
-                            &self.args_of(source, part),
-                            part,
-                        );
-                    }
-                    fits
-                });
-                let fitting = fitting.count();
-                group.truncate(fitting);
-            });
-            deliveries.push((shard, group, delivery));
-        }
-        let is_overdue = self.stuck_since.is_some_and(|since| since.elapsed() > HOLD);
-        for (shard, group, delivery) in deliveries {
-            match delivery.outcome().await {
-                Outcome::Answered(replies) if replies.is_empty() && is_overdue => {
-                    self.fail(source, group, Wait::ForOwner.error());
-                }
-                Outcome::Answered(replies) => {
-                    self.record(&group, &replies);
-                    let wrote = |&at: &usize| self.parts[at].reply.is_some() && self.is_write(at);
-                    if let Some(since) = routes.since(shard).filter(|_| group.iter().any(wrote)) {
-                        session.written.note(shard, since);
-                    }
-                }
-                Outcome::Lost if is_overdue => self.fail(source, group, FATE_UNKNOWN),
-                Outcome::Lost => {
-                    // A read that is sent again must not see a write that came after it.
-                    let last_write = group.iter().rposition(|&index| self.is_write(index));
-                    self.fail(
-                        source,
-                        group[..last_write.map_or(0, |at| at + 1)].iter().copied(),
-                        FATE_UNKNOWN,
-                    );
-                }
-            }
-        }
-        self.charge.set(self.held_bytes + self.parts.capacity() * size_of::<Part>());
-        if self.parts[self.first_open].reply.is_some() {
-            self.stuck_since = None;
-        } else {
-            worker.pause(self.stuck_since.get_or_insert_with(Instant::now).elapsed()).await;
-        }
-    }
-
-    fn open_parts_by_shard(
-        &self,
-        routes: &Routes,
-    ) -> impl Iterator<Item = (ShardId, Vec<usize>)> + use<> {
-        let end = if self.held_bytes > HELD_BYTES {
-            self.requests[self.answered].parts.end
-        } else {
-            self.parts.len()
-        };
-        let mut groups =
-            vec![Vec::new(); routes.topology().map_or(0, |topology| topology.shards.len())];
-        let open = (self.first_open..end).filter(|&index| self.parts[index].reply.is_none());
-        for index in open.take_while(|&index| !self.parts[index].is_coordinated()) {
-            let group = self.parts[index].shard(routes).map(|shard| &mut groups[shard.index()]);
-            if let Some(group) = group.filter(|group| group.len() < BATCH_REQUESTS) {
-                group.push(index);
-            }
-        }
-        (0..).map(ShardId).zip(groups).filter(|(_, group)| !group.is_empty())
-    }
-
-    fn is_write(&self, part: usize) -> bool {
-        self.requests[usize::from(self.parts[part].request)].command.kind == Kind::Write
-    }
-
-    fn record(&mut self, group: &[usize], replies: &Bytes) {
-        for (&index, reply) in group.iter().zip(unframe(replies)) {
-            self.held_bytes += reply.len();
-            self.parts[index].reply = Some(replies.slice_ref(reply));
-        }
+        (self.answered, self.first_open, self.held_bytes, self.shuns_copies) = (0, 0, 0, false);
     }
 
     /// Answers those of the parts that have no reply with an error.
-    fn fail(&mut self, source: Source, parts: impl IntoIterator<Item = usize>, message: &str) {
-        for index in parts {
+    pub(super) fn fail(&mut self, source: Source, parts: &[usize], message: &str) {
+        for &index in parts {
             if self.parts[index].reply.is_none() {
                 let (mut error, args) = (Vec::new(), self.args_of(source, &self.parts[index]));
                 source.protocol.write_error(&mut error, Some(&args), message);
@@ -311,7 +271,12 @@ impl Scatter {
         if self.answered == self.requests.len() {
             self.clear();
         }
-        self.charge.set(self.held_bytes + self.parts.capacity() * size_of::<Part>());
+        self.update_charge();
+    }
+
+    fn update_charge(&mut self) {
+        let lists = self.parts.capacity() * size_of::<Part>() + self.trip.bytes();
+        self.charge.set(self.held_bytes + lists);
     }
 
     /// Each part of the first request is within the limit, but together they may not be.
@@ -325,7 +290,7 @@ impl Scatter {
         if bytes > node.limits.reply_bytes {
             self.parts[parts.clone()].iter_mut().for_each(|part| part.reply = None);
             self.held_bytes -= bytes;
-            self.fail(source, parts, &reply_too_large(&node.limits));
+            self.fail(source, &Vec::from_iter(parts), &reply_too_large(&node.limits));
         }
     }
 }

@@ -17,10 +17,10 @@ use ringcache_control::http::{Response, text};
 use ringcache_protocol::resp::{Value, write_request};
 use tokio::time::timeout;
 
-use super::browser;
+use super::{browser, counters};
 use crate::buffer::Buffer;
 use crate::client::{self, Busy};
-use crate::commands::{Error, Wait, is_password};
+use crate::commands::{Error, OVERFLOW, Wait, is_password};
 use crate::forward;
 use crate::limits::{HOLD, HTTP_HEAD_BYTES};
 use crate::node::Node;
@@ -39,7 +39,7 @@ const VALUE_HEADERS: [(HeaderName, &str); 3] = [
     (header::CACHE_CONTROL, "private, no-cache"),
 ];
 
-type Refusal = (StatusCode, String);
+pub(super) type Refusal = (StatusCode, String);
 
 pub async fn serve(worker: &'static Worker, stream: TcpStream) {
     let serve = async |stream, _| {
@@ -72,6 +72,8 @@ async fn handle(worker: &'static Worker, request: Request<Incoming>) -> Response
     if let Some(refusal) = browser::refusal(&worker.node.settings, request.headers()) {
         return refusal;
     }
+    let is_of_counter = request.uri().path().starts_with(counters::PREFIX);
+    let methods = if is_of_counter { counters::METHODS } else { "GET, HEAD, PUT, DELETE" };
     run(worker, request).await.unwrap_or_else(|(status, message)| {
         let mut response = text(status, message);
         response.headers_mut().extend(match status {
@@ -79,7 +81,7 @@ async fn handle(worker: &'static Worker, request: Request<Incoming>) -> Response
                 Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
             }
             StatusCode::METHOD_NOT_ALLOWED => {
-                Some((header::ALLOW, HeaderValue::from_static("GET, HEAD, PUT, DELETE")))
+                Some((header::ALLOW, HeaderValue::from_static(methods)))
             }
             _ => None,
         });
@@ -92,10 +94,16 @@ async fn run(worker: &'static Worker, request: Request<Incoming>) -> Result<Resp
     if !is_password(node, bearer_token(&head.headers)) {
         return Err((StatusCode::UNAUTHORIZED, "send the password as a bearer token".into()));
     }
+    if let Some(name) = head.uri.path().strip_prefix(counters::PREFIX).filter(|it| !it.is_empty()) {
+        return counters::run(worker, &Vec::from_iter(percent_decode_str(name)), &head, &body)
+            .await;
+    }
     let key = head.uri.path().strip_prefix(PREFIX).filter(|key| !key.is_empty());
-    let key: Vec<_> =
-        percent_decode_str(key.ok_or((StatusCode::NOT_FOUND, format!("try {PREFIX}{{key}}")))?)
-            .collect();
+    let key: Vec<_> = percent_decode_str(key.ok_or((
+        StatusCode::NOT_FOUND,
+        format!("try {PREFIX}{{key}} or {}{{name}}", counters::PREFIX),
+    ))?)
+    .collect();
     let name = match head.method {
         Method::GET | Method::HEAD => "http_get",
         Method::PUT => "http_put",
@@ -109,15 +117,23 @@ async fn run(worker: &'static Worker, request: Request<Incoming>) -> Result<Resp
     });
     let value = if is_put { Some(read_body(node, body).await?) } else { None };
     let words = [name.as_bytes(), &key, &if_match, &if_none_match].into_iter();
-    let (mut request, mut reply) = (Buffer::with_capacity(node, 0), Buffer::with_capacity(node, 0));
+    let mut request = Buffer::with_capacity(node, 0);
     request.append(|out| {
         write_request(out, words.chain(value.iter().flat_map(|it| [ttl.as_bytes(), it.pending()])))
     });
     drop(value);
-    let ran =
-        forward::run_all(worker, &mut Session::internal(), request.pending(), &mut reply).await;
+    respond(ask(worker, request.pending()).await?)
+}
+
+/// Runs a request in RESP, and gives its reply unless that is an error.
+pub(super) async fn ask(worker: &'static Worker, request: &[u8]) -> Result<Bytes, Refusal> {
+    let mut reply = Buffer::with_capacity(worker.node, 0);
+    let ran = forward::run_all(worker, &mut Session::internal(), request, &mut reply).await;
     ran.map_err(|error| refusal(&Error::into_message(error)))?;
-    respond(Bytes::from_owner(reply))
+    match Value::read(&mut reply.pending()) {
+        Some(Value::Error(message)) => Err(refusal(&String::from_utf8_lossy(message))),
+        _ => Ok(Bytes::from_owner(reply)),
+    }
 }
 
 fn bearer_token(headers: &HeaderMap) -> &[u8] {
@@ -130,7 +146,7 @@ fn bearer_token(headers: &HeaderMap) -> &[u8] {
 }
 
 /// 0 if there is none.
-fn ttl_millis(query: &str, is_put: bool) -> Result<u64, Refusal> {
+pub(super) fn ttl_millis(query: &str, is_put: bool) -> Result<u64, Refusal> {
     let millis = match query.strip_prefix("ttl=").filter(|_| is_put) {
         None if query.is_empty() => return Ok(0),
         ttl => ttl.and_then(|it| it.parse::<f64>().ok()).map(|seconds| (seconds * 1000.0).ceil()),
@@ -163,9 +179,6 @@ fn respond(reply: Bytes) -> Result<Response, Refusal> {
         [_, Some(Value::Integer(status)), Some(Value::Bulk(tag)), Some(Value::Bulk(body))] => {
             (status, tag, body)
         }
-        [Some(Value::Error(message)), ..] => {
-            return Err(refusal(&String::from_utf8_lossy(message)));
-        }
         _ => return Err(refusal("ERR the key's owner sent a reply that makes no sense")),
     };
     let mut response = Response::new(Full::new(reply.slice_ref(body)));
@@ -183,8 +196,9 @@ fn respond(reply: Bytes) -> Result<Response, Refusal> {
 
 fn refusal(error: &str) -> Refusal {
     let (code, message) = error.split_once(' ').unwrap_or_default();
+    let is_conflict = code == "WRONGTYPE" || error == OVERFLOW;
     (
-        if code == "WRONGTYPE" { StatusCode::CONFLICT } else { StatusCode::SERVICE_UNAVAILABLE },
+        if is_conflict { StatusCode::CONFLICT } else { StatusCode::SERVICE_UNAVAILABLE },
         message.into(),
     )
 }

@@ -1,6 +1,6 @@
 //! The node's figures for Prometheus. Workers count in their own memory; this adds up at a scrape.
 
-use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder};
+use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 use ringcache_store::Stats;
 
 use crate::commands::COMMANDS;
@@ -9,10 +9,27 @@ use crate::routes::Role;
 
 pub fn render(node: &Node, stats: &Stats) -> Result<String> {
     let page = Page(Registry::new_custom(Some("ringcache".into()), None)?);
-    store(&page, node, stats)?;
     clients(&page, node)?;
-    replication(&page, node)?;
-    failover(&page, node)?;
+    page.gauge(
+        "topology_epoch",
+        "The epoch that the node follows.",
+        node.routes.borrow().epoch().map_or(0, |epoch| epoch.0),
+    )?;
+    if node.is_sidecar() {
+        let outcomes =
+            [("hit", node.total(|it| &it.near_hits)), ("miss", node.total(|it| &it.near_misses))];
+        page.counters(
+            "near_cache_reads_total",
+            "Reads that the near cache was asked for.",
+            "outcome",
+            outcomes,
+        )?;
+    } else {
+        store(&page, node, stats)?;
+        hot_keys(&page, node)?;
+        replication(&page, node)?;
+        failover(&page, node)?;
+    }
     TextEncoder.encode_to_string(&page.0.gather())
 }
 
@@ -43,6 +60,18 @@ fn store(page: &Page, node: &Node, stats: &Stats) -> Result<()> {
     page.counter("expired_keys_total", "Keys dropped at the end of their TTL.", stats.expired)
 }
 
+fn hot_keys(page: &Page, node: &Node) -> Result<()> {
+    let help =
+        "The hottest key's part of the node's reads, or of its writes, over the last seconds.";
+    let (shares, top) =
+        (GaugeVec::new(Opts::new("hottest_key_ratio", help), &["access"])?, node.hot_keys.top(1));
+    for (access, is_write) in [("read", false), ("write", true)] {
+        let hottest = top.iter().find(|key| key.is_write == is_write);
+        shares.with_label_values(&[access]).set(hottest.map_or(0.0, |key| key.share));
+    }
+    page.0.register(Box::new(shares))
+}
+
 fn clients(page: &Page, node: &Node) -> Result<()> {
     let commands =
         || COMMANDS.iter().enumerate().filter(|(index, _)| node.total(|it| &it.calls[*index]) > 0);
@@ -62,6 +91,11 @@ fn clients(page: &Page, node: &Node) -> Result<()> {
         "Commands routed to their owners.",
         node.total(|it| &it.forwarded),
     )?;
+    page.counter(
+        "merged_reads_total",
+        "Forwarded reads that shared the reply to another.",
+        node.total(|it| &it.merged_reads),
+    )?;
     page.gauge("connections", "Clients connected.", node.clients.count() as u64)?;
     let outcomes = [
         ("accepted", node.total(|it| &it.accepted_connections)),
@@ -79,11 +113,6 @@ fn replication(page: &Page, node: &Node) -> Result<()> {
         "1 for the role that the node has.",
         "role",
         roles.map(|(role, is)| (role, is.into())),
-    )?;
-    page.gauge(
-        "topology_epoch",
-        "The epoch that the node follows.",
-        routes.epoch().map_or(0, |epoch| epoch.0),
     )?;
     let lags = node.backlog.replica_lags();
     page.gauge("connected_replicas", "Replicas that this primary feeds.", lags.len() as u64)?;

@@ -3,6 +3,7 @@
 
 pub mod admin;
 mod browser;
+mod counters;
 pub mod keys;
 mod metrics;
 pub mod monitoring;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ringcache_control::tls::{Authority, Identity};
-use ringcache_control::{ClusterId, FailoverTimeout, Spec};
+use ringcache_control::{ClusterId, FailoverTimeout, Reads, Spec};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
@@ -31,6 +31,9 @@ pub struct Args {
     /// About how long a failover takes, in milliseconds. Raise it on a slow or busy machine
     #[arg(long, default_value = "1000", value_parser = parse_failover_timeout)]
     failover_timeout_ms: FailoverTimeout,
+    /// Let replicas answer reads too, which may then be stale
+    #[arg(long)]
+    spread_reads: bool,
     /// Let the system choose every port
     #[arg(long, conflicts_with = "port_offset")]
     free_ports: bool,
@@ -52,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let password = args.node.password()?;
     let spec = Spec {
         failover_timeout: args.failover_timeout_ms,
+        reads: if args.spread_reads { Reads::Spread } else { Reads::Primary },
         ..Spec::new(args.shards, args.replicas)
     };
     let port_offset = (!args.free_ports).then_some(args.node.port_offset);

@@ -11,7 +11,8 @@ use super::Stream;
 use crate::buffer::Buffer;
 
 const HEADER_BYTES: usize = 4;
-const MAX_JSON_BYTES: u32 = 4096;
+const GREETING_BYTES: u32 = 8 << 10;
+const DOCUMENT_BYTES: u32 = 4 << 20;
 
 /// Adds a frame of what `write` adds.
 #[inline]
@@ -21,6 +22,11 @@ pub fn write(out: &mut Buffer, write: impl FnOnce(&mut Buffer)) {
     write(out);
     let len = (out.len() - start - HEADER_BYTES) as u32;
     out.pending_mut()[start..][..HEADER_BYTES].copy_from_slice(&len.to_le_bytes());
+}
+
+/// If all of it is there.
+pub fn first(input: &Buffer) -> Option<&[u8]> {
+    input.pending().get(HEADER_BYTES..size_of_first(input))
 }
 
 /// Gives the first frame of `input` to `handle` and removes it, if all of it is there.
@@ -57,10 +63,18 @@ pub async fn send_json(stream: &mut impl Stream, message: &impl Serialize) -> io
     stream.flush().await
 }
 
-pub async fn receive_json<T: DeserializeOwned>(stream: &mut impl Stream) -> io::Result<T> {
+pub async fn receive_greeting<T: DeserializeOwned>(stream: &mut impl Stream) -> io::Result<T> {
+    receive_json(stream, GREETING_BYTES).await
+}
+
+pub async fn receive_document<T: DeserializeOwned>(stream: &mut impl Stream) -> io::Result<T> {
+    receive_json(stream, DOCUMENT_BYTES).await
+}
+
+async fn receive_json<T: DeserializeOwned>(stream: &mut impl Stream, most: u32) -> io::Result<T> {
     let len = stream.read_u32_le().await?;
-    if len > MAX_JSON_BYTES {
-        return Err(io::Error::other(format!("a greeting of {len} bytes is too large")));
+    if len > most {
+        return Err(io::Error::other("the answer is too long to be from a ringcache node"));
     }
     let mut json = vec![0; len as usize];
     stream.read_exact(&mut json).await?;

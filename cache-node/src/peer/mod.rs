@@ -1,9 +1,10 @@
-//! Connections between nodes, over mutual TLS.
+//! Connections between nodes, over mutual TLS, and from sidecars, through the [`door`].
 //!
 //! One side says [`Hello`] and the other answers with a [`Welcome`], each as a frame of JSON. The
 //! link then carries forwarded requests ([`crate::forward`]), a stream ([`crate::replication`]) or
 //! messages ([`crate::pubsub`]).
 
+pub mod door;
 pub mod frame;
 
 use std::io;
@@ -16,11 +17,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tracing::debug;
 
+use crate::forward::Lane;
 use crate::limits::HANDSHAKE;
 use crate::node::Node;
 use crate::replication::{Position, StreamId, feed};
 use crate::worker::Worker;
-use crate::{forward, listen, pubsub};
+use crate::{forward, hot_keys, listen, pubsub, sidecar};
 
 /// Those that this release speaks. A release keeps the newest of the one before it, since the two
 /// run side by side during a rollout.
@@ -36,15 +38,28 @@ struct Hello {
     /// The link uses the newest that both sides speak. Where the `Welcome` names none, that is 1.
     versions: RangeInclusive<u32>,
     /// Identity never comes from an address, which a proxy hides and a new pod can inherit.
-    from: BootId,
-    to: BootId,
+    from: Option<BootId>,
+    /// `None` if any node will do.
+    to: Option<BootId>,
     purpose: Purpose,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Purpose {
-    Forward,
+    /// With the longest reply that the caller can take.
+    Forward {
+        lane: Lane,
+        reply_bytes: usize,
+    },
+    /// To be sent each new one.
+    Topology,
+    HotKeys {
+        count: usize,
+    },
+    ClusterHotKeys {
+        count: usize,
+    },
     /// To be sent what is published there.
     Subscribe,
     /// With the position of the caller's copy, if it has a whole one.
@@ -60,6 +75,8 @@ pub enum Purpose {
 #[serde(rename_all = "camelCase")]
 pub enum Welcome {
     Proceed,
+    /// The caller is to send the clients' password, and gets another `Welcome`.
+    Password,
     /// Unless it resumes, the caller is to drop its keys, and gets all of them anew.
     Stream {
         stream: StreamId,
@@ -73,53 +90,93 @@ pub async fn connect(
     node: &Node,
     member: &Member,
     purpose: Purpose,
-) -> io::Result<(impl Stream + use<>, Welcome)> {
+) -> io::Result<(Box<dyn Stream>, Welcome)> {
+    if let Some(upstream) = &node.settings.upstream {
+        return Ok((Box::new(upstream.connect(member, purpose).await?), Welcome::Proceed));
+    }
     let identity = node.settings.identity.as_ref().ok_or(io::ErrorKind::Unsupported)?;
     let greet = async {
-        let mut stream = identity.connect(member.peer).await?;
-        let hello = Hello { versions: VERSIONS, from: node.boot, to: member.boot, purpose };
-        frame::send_json(&mut stream, &hello).await?;
-        match frame::receive_json(&mut stream).await? {
-            Welcome::Refused(reason) => Err(io::Error::other(reason)),
-            welcome => Ok((stream, welcome)),
-        }
+        let mut stream: Box<dyn Stream> = Box::new(identity.connect(member.peer).await?);
+        let hello =
+            Hello { versions: VERSIONS, from: Some(node.boot), to: Some(member.boot), purpose };
+        let welcome = say(&mut stream, &hello).await?;
+        Ok((stream, welcome))
     };
     timeout(HANDSHAKE, greet).await?
 }
 
+async fn say(stream: &mut impl Stream, message: &impl Serialize) -> io::Result<Welcome> {
+    frame::send_json(stream, message).await?;
+    match frame::receive_greeting(stream).await? {
+        Welcome::Refused(reason) => Err(io::Error::other(reason)),
+        welcome => Ok(welcome),
+    }
+}
+
 pub async fn serve(worker: &'static Worker, stream: TcpStream) {
-    if let Err(error) = try_serve(worker, stream).await {
+    let greet = async {
+        let identity = worker.node.settings.identity.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let mut stream: Box<dyn Stream> = Box::new(identity.accept(listen::adopt(stream)?).await?);
+        let hello = hear(worker.node, &mut stream).await?;
+        io::Result::Ok((stream, hello))
+    };
+    let serve = async {
+        let (stream, hello) = timeout(HANDSHAKE, greet).await??;
+        oblige(worker, stream, hello.purpose, hello.from).await
+    };
+    if let Err(error) = serve.await {
         debug!(%error, "a peer's link ended");
     }
 }
 
-async fn try_serve(worker: &'static Worker, stream: TcpStream) -> io::Result<()> {
-    let node = worker.node;
-    let identity = node.settings.identity.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-    let greet = async {
-        let mut stream = identity.accept(listen::adopt(stream)?).await?;
-        let hello: Hello = frame::receive_json(&mut stream).await?;
-        io::Result::Ok((stream, hello))
-    };
-    let (mut stream, hello) = timeout(HANDSHAKE, greet).await??;
+/// Fails, and says why, unless the caller means this process and speaks its language.
+async fn hear(node: &Node, stream: &mut impl Stream) -> io::Result<Hello> {
+    let hello: Hello = frame::receive_greeting(stream).await?;
     let version = *hello.versions.end().min(VERSIONS.end());
-    if !hello.versions.contains(&version) || !VERSIONS.contains(&version) {
-        return refuse(&mut stream, &format!("this node speaks versions {VERSIONS:?}")).await;
-    }
-    if hello.to != node.boot {
-        return refuse(&mut stream, "another process has this address now").await;
-    }
-    match hello.purpose {
-        Purpose::Forward => {
-            frame::send_json(&mut stream, &Welcome::Proceed).await?;
-            forward::answer_link(worker, stream).await
+    let reason = if !hello.versions.contains(&version) || !VERSIONS.contains(&version) {
+        format!("this node speaks versions {VERSIONS:?}")
+    } else if hello.to.is_some_and(|to| to != node.boot) {
+        "another process has this address now".into()
+    } else {
+        return Ok(hello);
+    };
+    refuse(stream, &reason).await?;
+    Err(io::Error::other(reason))
+}
+
+/// `from` is `None` unless the caller has shown that it is a node.
+async fn oblige(
+    worker: &'static Worker,
+    mut stream: Box<dyn Stream>,
+    purpose: Purpose,
+    from: Option<BootId>,
+) -> io::Result<()> {
+    let node = worker.node;
+    match (purpose, from) {
+        (Purpose::Replicate { position }, Some(from)) => {
+            return feed(worker, stream, from, position, None).await;
         }
-        Purpose::Subscribe => {
-            frame::send_json(&mut stream, &Welcome::Proceed).await?;
-            pubsub::serve_link(node, stream, hello.from).await
+        (Purpose::Import { id }, Some(from)) => {
+            return feed(worker, stream, from, None, Some(id)).await;
         }
-        Purpose::Replicate { position } => feed(worker, stream, hello.from, position, None).await,
-        Purpose::Import { id } => feed(worker, stream, hello.from, None, Some(id)).await,
+        (Purpose::Replicate { .. } | Purpose::Import { .. }, None) => {
+            return refuse(&mut stream, "only a node of the cluster is sent its stream").await;
+        }
+        _ => frame::send_json(&mut stream, &Welcome::Proceed).await?,
+    }
+    match purpose {
+        Purpose::Forward { lane, reply_bytes } => {
+            forward::answer_link(worker, stream, lane, from.is_none(), reply_bytes).await
+        }
+        Purpose::Subscribe => pubsub::serve_link(node, stream, from).await,
+        Purpose::Topology => sidecar::inform(node, stream).await,
+        Purpose::HotKeys { count } => {
+            frame::send_json(&mut stream, &node.hot_keys.top(count)).await
+        }
+        Purpose::ClusterHotKeys { count } => {
+            frame::send_json(&mut stream, &hot_keys::of_cluster(node, count).await).await
+        }
+        Purpose::Replicate { .. } | Purpose::Import { .. } => Ok(()),
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::mailbox::Mailbox;
 use super::{Hub, Topic, links};
 use crate::commands::{Call, Command, Error, Wait, describe, glob, keyword, pattern};
 use crate::execute::Stop;
 use crate::limits::CHANNEL_BYTES;
+use crate::mailbox::Mailbox;
 use crate::session::Session;
 use crate::worker::Worker;
 
@@ -98,7 +98,7 @@ fn change(call: &mut Call, topic: Topic, name: Option<&[u8]>, is_wanted: bool) {
         subscriptions.is_changed = true;
     }
     // What came for it goes before the word that no more will. An overflow shows when it next waits.
-    if !is_wanted && call.atomic.is_none() {
+    if !is_wanted && call.atomic.is_none() && !call.session.may_split {
         let _ = subscriptions.mailbox.take(call.reply.out);
     }
     let [channels, patterns, shard_channels] = subscriptions.counts();

@@ -11,9 +11,9 @@ use ringcache_store::{Budget, Charge};
 use tokio::sync::Notify;
 
 use super::links::Frame;
-use super::mailbox::Mailbox;
 use crate::commands::glob;
 use crate::limits::Limits;
+use crate::mailbox::Mailbox;
 
 /// Only subscriptions that begin so hear of keys, so that a pattern such as `*` is not flooded.
 const EVENT_PREFIX: &[u8] = b"__key";

@@ -11,8 +11,8 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::Topic;
-use super::mailbox::Mailbox;
 use crate::buffer::Buffer;
+use crate::mailbox::Mailbox;
 use crate::node::Node;
 use crate::peer::{self, Purpose, Stream, frame};
 use crate::routes::Routes;
@@ -92,7 +92,7 @@ pub async fn keep_links(node: &'static Node) {
 async fn follow(node: &'static Node, member: Member) {
     let Ok((stream, _)) = peer::connect(node, &member, Purpose::Subscribe).await else { return };
     let mailbox = node.hub.open_uplink(member.boot);
-    let _ = exchange(node, stream, member.boot, &mailbox, |frame| match frame {
+    let _ = exchange(node, stream, Some(member.boot), &mailbox, |frame| match frame {
         Frame::Message { topic, channel, message } => {
             let mut reservation = node.store.access(node.store_time());
             let _ = reservation
@@ -105,7 +105,12 @@ async fn follow(node: &'static Node, member: Member) {
     node.hub.close_uplink(member.boot);
 }
 
-pub async fn serve_link(node: &'static Node, stream: impl Stream, from: BootId) -> io::Result<()> {
+/// A sidecar is in no topology, so its link is from `None`.
+pub async fn serve_link(
+    node: &'static Node,
+    stream: impl Stream,
+    from: Option<BootId>,
+) -> io::Result<()> {
     let mailbox = node.hub.mailbox(None);
     let result = exchange(node, stream, from, &mailbox, |frame| {
         if let Frame::Listen { topic, name, count } = frame {
@@ -122,7 +127,7 @@ pub async fn serve_link(node: &'static Node, stream: impl Stream, from: BootId) 
 async fn exchange(
     node: &'static Node,
     mut stream: impl Stream,
-    peer: BootId,
+    peer: Option<BootId>,
     mailbox: &Mailbox,
     mut handle: impl FnMut(Frame),
 ) -> io::Result<()> {
@@ -145,7 +150,9 @@ async fn exchange(
         }
     });
     let departure = async {
-        let has_left = |routes: &Routes| others(node, routes).all(|member| member.boot != peer);
+        let has_left = |routes: &Routes| {
+            peer.is_some_and(|peer| others(node, routes).all(|member| member.boot != peer))
+        };
         loop {
             let _ = node.routes.subscribe().wait_for(has_left).await;
             sleep(LINGER).await;

@@ -6,7 +6,6 @@
 mod commands;
 mod hub;
 mod links;
-mod mailbox;
 
 pub use commands::{Subscriptions, admit, inspect, publish, settle, subscribe, unsubscribe};
 pub use hub::{Hub, Topic};

@@ -1,6 +1,6 @@
 //! What a node's keys are a copy of.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ringcache_control::admin::{Holding, Import};
@@ -49,6 +49,14 @@ impl CopyState {
                 connected: matches!(link, Link::OpenSince(_)),
             },
         }
+    }
+
+    /// It is whole, and has heard from that primary within `silence`.
+    pub fn is_current(&self, primary: BootId, silence: Duration) -> bool {
+        self.0.lock().copied.is_some_and(|Copied { source, position, heard, link }| {
+            let is_open = matches!(link, Link::OpenSince(_));
+            source == primary && position.is_some() && is_open && heard.elapsed() < silence
+        })
     }
 
     pub fn following_ms(&self) -> u64 {

@@ -11,7 +11,7 @@ use super::loan::Loan;
 use super::owner::STRAYED;
 use super::survey::Survey;
 use super::watches::{self, Watching};
-use super::{Job, in_place, scratch, shares};
+use super::{Job, delegated, in_place, scratch, shares};
 use crate::batch::Args;
 use crate::buffer::Buffer;
 use crate::commands::{Command, Error, Scope, Wait, describe};
@@ -124,20 +124,11 @@ async fn at_one_owner(
     out: &mut Buffer,
 ) -> Result<Option<Ran>, Error> {
     let began = Instant::now();
-    let words = [
-        &b"node_atomic"[..],
-        if job.is_transaction { b"all" } else { b"" },
-        job.watches,
-        job.requests,
-    ];
     while !survey.must_stay
         && let [share] = &shares::by_owner(worker, &survey.keys, |key| key)[..]
     {
         let routes = worker.routes();
-        let outcome = share
-            .send(worker, session.context, |_, out| write_request(out, words.into_iter()))
-            .outcome()
-            .await;
+        let outcome = share.send(worker, session.context, |_, out| job.write(out)).outcome().await;
         match outcome.reply() {
             Some(reply) => {
                 if let Some(stamp) = reply.strip_prefix(STRAYED).and_then(|it| it.try_into().ok()) {
@@ -173,7 +164,10 @@ async fn across_shards(
     out: &mut Buffer,
 ) -> Result<(), Error> {
     if survey.has_script || survey.must_gather {
-        return scratch::run(worker, session, job, &survey.keys, out).await;
+        return match worker.node.is_sidecar() {
+            true => delegated::send(worker, session, job, survey, out).await,
+            false => scratch::run(worker, session, job, &survey.keys, out).await,
+        };
     }
     let (context, start) = (session.context, out.len());
     let only_reads = !survey.writes && !survey.has_keyless && job.watches.is_empty();

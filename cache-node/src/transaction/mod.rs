@@ -15,6 +15,7 @@ mod borrowed;
 mod changes;
 mod coordinator;
 mod databases;
+pub mod delegated;
 mod in_place;
 mod loan;
 pub mod owner;
@@ -23,6 +24,10 @@ mod scratch;
 mod shares;
 mod survey;
 mod watches;
+
+use ringcache_protocol::resp::write_request;
+
+use crate::batch::Args;
 
 pub use atomic::{Atomic, atomically};
 pub use coordinator::coordinate;
@@ -38,4 +43,16 @@ struct Job<'a> {
     watches: &'a [u8],
     /// The reply is an array of the requests' replies. Otherwise there is one request.
     is_transaction: bool,
+}
+
+impl<'a> Job<'a> {
+    /// As `node_atomic ("all" or nothing) watches requests`.
+    fn write(self, out: &mut Vec<u8>) {
+        let kind: &[u8] = if self.is_transaction { b"all" } else { b"" };
+        write_request(out, [b"node_atomic", kind, self.watches, self.requests].into_iter());
+    }
+
+    fn read(args: &Args<'a>) -> Self {
+        Self { is_transaction: !args.at(1).is_empty(), watches: args.at(2), requests: args.at(3) }
+    }
 }

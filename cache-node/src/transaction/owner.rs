@@ -5,9 +5,10 @@ use ringcache_store::{Effect, Item, Key, MAX_KEY_BYTES, Millis, Recipe, Replay, 
 use super::atomic::{self, Ran};
 use super::databases::Databases;
 use super::{Job, watches};
-use crate::commands::{Call, Error, Wait, integer};
+use crate::commands::{Call, Error, Wait, integer, track};
 use crate::execute::Stop;
 use crate::limits::LOCK_LIFE;
+use crate::tracking::NOBODY;
 
 /// With a stamp after it, the answer for [`Ran::Strayed`]. It is not RESP, so no script can give it.
 pub const STRAYED: &[u8] = b"strayed";
@@ -17,8 +18,7 @@ const LOST: &str = "ERR the transaction's locks ran out; it may have run on some
 
 /// `node_atomic ("all" or nothing) watches requests`
 pub fn atomic(call: &mut Call) -> Result<(), Error> {
-    let is_transaction = !call.args.at(1).is_empty();
-    let job = Job { is_transaction, watches: call.args.at(2), requests: call.args.at(3) };
+    let job = Job::read(call.args);
     if let Ran::Strayed(stamp) = atomic::run_here(call, job)? {
         call.reply.out.extend(STRAYED.iter().chain(&stamp));
     }
@@ -57,6 +57,9 @@ pub fn lock(call: &mut Call) -> Result<(), Error> {
     let (mut copies, mut bytes, room) = (Vec::new(), 0, call.room());
     for &key in call.keys {
         for key in databases.iter().map(|space| key.within(space)) {
+            if call.session.context.reader != NOBODY {
+                track(call.store, call.session, &[key]);
+            }
             if call.store.keys_in_slot(key.space(), key.slot()) > 0
                 && let Some(item) = call.store.get(key)
             {
@@ -95,6 +98,10 @@ fn holds_locks(call: &mut Call) -> bool {
 /// `node_unlock effects key…`
 pub fn unlock(call: &mut Call) -> Result<(), Error> {
     let (mut effects, mut replay) = (call.args.at(1), Replay::default());
+    // They go into the store unchecked.
+    if call.session.link.is_from_sidecar && !effects.is_empty() {
+        return Err("ERR only a node may send changes".into());
+    }
     let is_lost = !effects.is_empty() && !holds_locks(call);
     while !is_lost && let Ok(Some(effect)) = Effect::decode(&mut effects) {
         replay.apply(call.store, call.store.store().named(effect.name()), effect);

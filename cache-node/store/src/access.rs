@@ -8,7 +8,7 @@ use crate::partition::Partition;
 use crate::reclaim::{Chore, Effort};
 use crate::{
     Charge, Cursor, Editor, Effect, Item, Key, Label, MAX_KEY_BYTES, Millis, Name, OutOfMemory,
-    Space, Stats, Store,
+    Reader, Space, Stats, Store,
 };
 
 /// Where few items have expired, sweeping wins little, and a write must not wait for all of it.
@@ -23,6 +23,7 @@ type Guard<'s> = (usize, MutexGuard<'s, Partition>);
 pub struct Access<'s> {
     store: &'s Store,
     now: Millis,
+    grace: Millis,
     /// The partition that was used last.
     current: Option<Guard<'s>>,
     /// Those that were locked together with it.
@@ -42,12 +43,25 @@ impl<'s> Access<'s> {
 
     #[inline]
     pub(crate) fn new(store: &'s Store, now: Millis) -> Self {
-        Self { store, now, current: None, others: Vec::new(), reserved: None, is_exclusive: false }
+        Self {
+            store,
+            now,
+            grace: 0,
+            current: None,
+            others: Vec::new(),
+            reserved: None,
+            is_exclusive: false,
+        }
     }
 
     #[inline]
     pub fn now(&self) -> Millis {
         self.now
+    }
+
+    /// For one that only reads: what has expired is reclaimed no sooner than this afterwards.
+    pub fn set_grace(&mut self, grace: Millis) {
+        self.grace = grace;
     }
 
     /// Evicts until `bytes` more fit. It may unlock, so call it before a command's first step.
@@ -78,7 +92,7 @@ impl<'s> Access<'s> {
     }
 
     pub(crate) fn run_best_chore(&mut self, effort: Effort, may_sweep: bool) -> Option<Chore> {
-        let now = self.now;
+        let now = self.now.saturating_sub(self.grace);
         let best_of = |partition: &Partition| partition.best_chore(effort, may_sweep, now);
         loop {
             let (_, chosen) = (0..self.store.partition_count() as u16)
@@ -112,14 +126,14 @@ impl<'s> Access<'s> {
     /// Counts as a use, and as a hit or a miss.
     #[inline(always)]
     pub fn get(&mut self, key: Key) -> Option<Item<'_>> {
-        let now = self.now;
-        self.partition(key.slot()).get(key, now)
+        let (now, grace) = (self.now, self.grace);
+        self.partition(key.slot()).get(key, now, grace)
     }
 
     /// Leaves eviction order and statistics alone.
     pub fn peek(&mut self, key: Key) -> Option<Item<'_>> {
-        let now = self.now;
-        self.partition(key.slot()).peek(key, now)
+        let (now, grace) = (self.now, self.grace);
+        self.partition(key.slot()).peek(key, now, grace)
     }
 
     /// The key must not be longer than [`MAX_KEY_BYTES`].
@@ -203,6 +217,13 @@ impl<'s> Access<'s> {
 
     pub fn unwatch(&mut self, key: Key) {
         self.partition(key.slot()).watches.end(key.place);
+    }
+
+    /// The reader is told when the key changes, expires or is evicted, or else after `lifetime`.
+    pub fn track(&mut self, key: Key, reader: Reader, lifetime: Millis) {
+        let expiry = self.peek(key).and_then(|item| item.expiry).unwrap_or(Millis::MAX);
+        let until = expiry.min(self.now + lifetime);
+        self.partition(key.slot()).watches.tracking.track(key, reader, until);
     }
 
     /// The lock on a key, if it has one. That is rare, and then this costs no lookup.

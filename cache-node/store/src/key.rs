@@ -77,7 +77,7 @@ impl Place {
 
     /// Nearly unique.
     #[inline]
-    pub(crate) fn id(self) -> u64 {
+    pub fn id(self) -> u64 {
         u64::from(self.position) << 32 | u64::from(self.slot) << 8 | u64::from(self.tag)
     }
 

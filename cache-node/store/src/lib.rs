@@ -33,6 +33,7 @@ mod replay;
 mod rope;
 mod space;
 mod store;
+mod tracking;
 mod watches;
 mod write;
 
@@ -50,6 +51,7 @@ pub use replay::Replay;
 pub use rope::{Entries, Rope};
 pub use space::Space;
 pub use store::{Config, Stats, Store};
+pub use tracking::Reader;
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

@@ -92,8 +92,8 @@ impl Partition {
     }
 
     #[inline(always)]
-    pub fn get(&mut self, key: Key, now: Millis) -> Option<Item<'_>> {
-        let Some(found) = self.find(key, now) else {
+    pub fn get(&mut self, key: Key, now: Millis, grace: Millis) -> Option<Item<'_>> {
+        let Some(found) = self.find_with_grace(key, now, grace) else {
             self.counts.misses += 1;
             return None;
         };
@@ -102,8 +102,8 @@ impl Partition {
         Some(self.item(found.address, found.header))
     }
 
-    pub fn peek(&mut self, key: Key, now: Millis) -> Option<Item<'_>> {
-        self.find(key, now).map(|found| self.item(found.address, found.header))
+    pub fn peek(&mut self, key: Key, now: Millis, grace: Millis) -> Option<Item<'_>> {
+        self.find_with_grace(key, now, grace).map(|found| self.item(found.address, found.header))
     }
 
     pub fn delete(&mut self, key: Key, now: Millis) -> bool {
@@ -128,6 +128,7 @@ impl Partition {
 
     /// Takes a bit for each space. Where others have keys, the items are left for sweeps to find.
     pub fn flush(&mut self, spaces: u64) {
+        self.watches.tracking.invalidate_all();
         let used = (0..Space::COUNT as u8).map(Space).filter(|&it| self.census.keys(it) > 0);
         let (flushed, kept): (Vec<_>, Vec<_>) = used.partition(|space| spaces >> space.0 & 1 == 1);
         if kept.is_empty() {
@@ -185,6 +186,9 @@ impl Partition {
         if expiry != FLUSHED {
             let name = found.header.name(self.log.item(found.address));
             self.journal.record(Effect::Delete { name });
+            if !self.watches.tracking.is_empty() {
+                self.watches.tracking.invalidate(self.placer.place(name));
+            }
             self.census.add(space, found.slot, -1);
             self.census.add_expiring(space, -i64::from(expiry != NEVER));
         }
@@ -205,9 +209,17 @@ impl Partition {
 
     #[inline(always)]
     pub fn find(&mut self, key: Key, now: Millis) -> Option<Found> {
+        self.find_with_grace(key, now, 0)
+    }
+
+    /// An item that has expired less than `grace` ago is not found, but stays.
+    #[inline(always)]
+    fn find_with_grace(&mut self, key: Key, now: Millis, grace: Millis) -> Option<Found> {
         let found = self.find_any(key)?;
         if found.header.expiry <= now {
-            self.expire(found);
+            if found.header.expiry <= now.saturating_sub(grace) {
+                self.expire(found);
+            }
             return None;
         }
         Some(found)

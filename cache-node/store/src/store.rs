@@ -9,7 +9,9 @@ use crate::heap::Heap;
 use crate::key::Placer;
 use crate::partition::Partition;
 use crate::reclaim::{Chore, Effort};
-use crate::{Access, Budget, Hasher, Key, Millis, Name, OutOfMemory, Rope, Space, Subscriber};
+use crate::{
+    Access, Budget, Hasher, Key, Millis, Name, OutOfMemory, Reader, Rope, Space, Subscriber,
+};
 
 /// A scratch store has the small segments of one this large, since it is mostly near empty.
 const SCRATCH_GEOMETRY_BYTES: usize = 4 << 20;
@@ -124,6 +126,30 @@ impl Store {
         let listener = Arc::new(listener);
         for partition in 0..self.partition_count() {
             self.lock(partition).expiry_listener = Some(listener.clone());
+        }
+    }
+
+    /// It is called with a partition locked. `None` stands for all of the reader's keys.
+    pub fn set_invalidation_listener(
+        &self,
+        listener: impl Fn(Reader, Option<&[u8]>) + Send + Sync + 'static,
+    ) {
+        let listener = Arc::new(listener);
+        for partition in 0..self.partition_count() {
+            self.lock(partition).watches.tracking.listener = Some(listener.clone());
+        }
+    }
+
+    /// Tells the readers of tracked keys that have expired.
+    pub fn invalidate_expired(&self, now: Millis) {
+        for partition in 0..self.partition_count() {
+            self.lock(partition).watches.tracking.expire(now);
+        }
+    }
+
+    pub fn invalidate_all(&self) {
+        for partition in 0..self.partition_count() {
+            self.lock(partition).watches.tracking.invalidate_all();
         }
     }
 

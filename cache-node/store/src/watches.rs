@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rapidhash::RapidHashMap;
 
+use crate::tracking::Tracking;
 use crate::{Budget, Charge, Millis, Place};
 
 /// Watches take at most this part of the budget.
@@ -20,6 +21,8 @@ pub struct Watches {
     /// The store's. It ticks when a watch begins or a watched key changes.
     clock: Arc<AtomicU64>,
     charge: Charge,
+    /// It hears of the same changes.
+    pub tracking: Tracking,
 }
 
 struct Watch {
@@ -33,7 +36,8 @@ struct Watch {
 impl Watches {
     pub fn new(budget: &Arc<Budget>, partitions: usize, clock: Arc<AtomicU64>) -> Self {
         let most = budget.limit() / SHARE / partitions / ENTRY_BYTES;
-        Self { watches: RapidHashMap::default(), most, clock, charge: budget.charge(0) }
+        let tracking = Tracking::new(budget, partitions);
+        Self { watches: RapidHashMap::default(), most, clock, charge: budget.charge(0), tracking }
     }
 
     /// Gives the time from which it is watched.
@@ -69,6 +73,9 @@ impl Watches {
     pub fn note_change(&mut self, place: Place) {
         if !self.watches.is_empty() {
             self.advance(place);
+        }
+        if !self.tracking.is_empty() {
+            self.tracking.invalidate(place);
         }
     }
 

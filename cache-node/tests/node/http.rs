@@ -110,3 +110,22 @@ fn a_web_page_cannot_reach_a_node_without_a_password() {
         );
     }
 }
+
+#[test]
+fn a_split_counter_is_added_to_read_given_a_ttl_and_deleted() {
+    let local = Local::three_shards(&[]);
+    let ask = |method: &str, query: &str, body| {
+        let answer =
+            send(local.nodes[0].http, &format!("{method} /v1/counters/a%20b{query}"), &[], body);
+        (answer.status, answer.body)
+    };
+    assert_eq!(["", "?by=41", "?by=-2"].map(|query| ask("POST", query, "").0), [204; 3]);
+    assert_eq!(
+        [ask("POST", "?by=1.5", "").0, ask("POST", "", "7").0, ask("PUT", "", "").0],
+        [400; 3]
+    );
+    assert_eq!(ask("GET", "", ""), (200, "40\n".into()));
+    assert_eq!(ask("PUT", "?ttl=100", "").0, 204);
+    assert!((90..=100).contains(&local.nodes[1].client().call("SPLIT.TTL a·b").integer()));
+    assert_eq!(["PATCH", "DELETE", "DELETE"].map(|method| ask(method, "", "").0), [405, 204, 404]);
+}

@@ -4,11 +4,12 @@
 //! is the protocol's null, and `:1..9` is any integer in that range. Where RESP3's reply differs,
 //! it follows ` || `. In a request, `·` is a space within a word. A table starts with no keys.
 
-use crate::support::{Client, Local, Node, Reply, Server};
+use crate::support::{Client, Local, Node, Reply, Server, Sidecar};
 
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 14] = [
     include_str!("tables/strings.txt"),
     include_str!("tables/counters.txt"),
+    include_str!("tables/split_counters.txt"),
     include_str!("tables/expiry.txt"),
     include_str!("tables/keys.txt"),
     include_str!("tables/connection.txt"),
@@ -30,6 +31,15 @@ fn a_single_node_answers_as_the_tables_say() {
 #[test]
 fn the_plain_port_of_every_shard_answers_as_the_tables_say() {
     Local::three_shards(&[]).nodes.iter().for_each(check_tables);
+}
+
+#[test]
+fn a_sidecar_answers_as_the_tables_say_with_its_near_cache_and_without() {
+    let local = Local::three_shards(&[]);
+    for args in [&[][..], &["--near-cache=1Mi", "--near-cache-staleness-ms=60000"]] {
+        // It takes any password.
+        check_tables_but(&Sidecar::start(local.nodes[0].redis, args), &["AUTH x"]);
+    }
 }
 
 #[test]
@@ -66,6 +76,10 @@ fn inline_quotes_and_escapes_reach_any_owner_intact() {
 }
 
 fn check_tables(node: &Node) {
+    check_tables_but(node, &[]);
+}
+
+fn check_tables_but(node: &Node, exceptions: &[&str]) {
     let inline = |request: &str| {
         let quote = |word: &str| {
             if word.contains(['·', '\'']) {
@@ -90,6 +104,7 @@ fn check_tables(node: &Node) {
                     };
                     let wrong: Vec<_> = rows(table)
                         .zip(replies)
+                        .filter(|((request, _), _)| !exceptions.contains(request))
                         .filter(|((_, wanted), reply)| {
                             let (resp2, resp3) =
                                 wanted.split_once(" || ").unwrap_or((wanted, wanted));

@@ -22,7 +22,7 @@ pub use fleet::Fleet;
 pub use layout::Shortfall;
 pub use situation::Situation;
 
-use crate::{Event, Phase, Topology};
+use crate::{Event, Phase, Topology, reads};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -70,6 +70,8 @@ fn revise(situation: &Situation, stored: &Topology) -> Option<Plan> {
     }
     if situation.inputs.leads {
         formation::resize(situation, stored, &mut next, &mut events);
+        (next.reads, next.locations) =
+            (situation.inputs.spec.reads, reads::locations(situation.inputs));
     }
     moving::step(situation, stored, &mut next, &mut events);
     if situation.inputs.leads && next == *stored {

@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 
 use crate::cores::Cores;
 use crate::server::{Launcher, Programs, answer_loop, tether};
-use crate::suite::{cluster, families, limit, memory, migration, pauses, speed};
+use crate::suite::{cluster, families, forwarding, limit, memory, migration, pauses, speed};
 
 /// Benchmarks ringcache beside Valkey and Redis. With no command, runs `speed` and `memory`.
 #[derive(Parser)]
@@ -50,6 +50,8 @@ enum Suite {
     Limit(limit::Options),
     /// Throughput and latency of a local cluster, through its plain port
     Cluster(cluster::Options),
+    /// Operations per CPU-second of the sidecar and of the plain port, beside twemproxy
+    Forwarding(forwarding::Options),
     /// Latency while a local cluster moves slots and switches over
     Pauses(pauses::Options),
     /// The time that an unpaced move takes, beside Valkey's atomic slot migration
@@ -73,6 +75,7 @@ fn main() -> Result<()> {
         Suite::Memory(options) => memory::run(&launcher, options),
         Suite::Limit(options) => limit::run(&launcher, options),
         Suite::Cluster(options) => cluster::run(&launcher, options),
+        Suite::Forwarding(options) => forwarding::run(&launcher, options),
         Suite::Pauses(options) => pauses::run(&launcher, options),
         Suite::Migration(options) => migration::run(&launcher, options),
     })

@@ -53,6 +53,11 @@ impl Local {
         }
     }
 
+    /// How often each node has run the command.
+    pub fn calls(&self, command: &str) -> Vec<usize> {
+        self.nodes.iter().map(|node| node.calls(command)).collect()
+    }
+
     /// How many slots each primary serves.
     pub fn shares(&self) -> Vec<usize> {
         self.nodes.iter().map(|node| node.metric("slots")).filter(|&slots| slots > 0).collect()

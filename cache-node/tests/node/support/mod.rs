@@ -7,6 +7,7 @@ mod model;
 mod node;
 mod process;
 mod reply;
+mod sidecar;
 mod supervised;
 mod valve;
 
@@ -21,6 +22,7 @@ pub use model::Model;
 pub use node::{Node, Server};
 pub use process::{Process, signal};
 pub use reply::Reply;
+pub use sidecar::Sidecar;
 pub use supervised::Supervised;
 pub use valve::Valve;
 

@@ -50,9 +50,9 @@ impl Node {
 
     /// How often it has run the command.
     pub fn calls(&self, command: &str) -> usize {
-        let counts =
-            self.client().fields("INFO commandstats").remove(&format!("cmdstat_{command}"));
-        counts.map_or(0, |counts| counts.split(['=', ',']).nth(1).unwrap().parse().unwrap())
+        let start = format!("ringcache_commands_total{{command=\"{command}\"}} ");
+        let page = self.http("GET /metrics").1;
+        page.lines().find_map(|line| line.strip_prefix(&start)).map_or(0, |it| it.parse().unwrap())
     }
 
     pub fn is_ready(&self) -> bool {

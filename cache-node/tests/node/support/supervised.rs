@@ -94,6 +94,10 @@ impl Supervised {
         self.inputs.send_modify(|inputs| edit(&mut inputs.candidates[node]));
     }
 
+    pub fn edit_spec(&self, edit: impl FnOnce(&mut Spec)) {
+        self.inputs.send_modify(|inputs| edit(&mut inputs.spec));
+    }
+
     pub fn kill(&mut self, node: usize) {
         self.nodes[node].server.process.kill();
     }

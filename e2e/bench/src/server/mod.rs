@@ -64,6 +64,7 @@ impl Launcher {
             Kind::Ringcache => start_node(command, setup),
             Kind::Valkey | Kind::Redis => start_peer(command, setup),
             Kind::Memcached => start_memcached(command),
+            Kind::Twemproxy => bail!("it needs servers behind it"),
             Kind::Limit => start_answer_loop(command, setup),
         }
         .with_context(|| format!("starting {kind}"))?;
@@ -80,6 +81,38 @@ impl Launcher {
         command.arg("--cluster-config-file").arg(directory.join(bus.to_string()));
         let (process, address) = start_peer(command, Setup::Memory)?;
         Ok((Server { kind: Kind::Valkey, address, process }, bus))
+    }
+
+    pub fn start_sidecar(&self, cluster: &Server, arguments: &[&str]) -> Result<Server> {
+        let mut command = tether::command(self.programs.path(Kind::Ringcache), self.cores.one());
+        command.args(["sidecar", "--log-level=warn", "--cluster", &cluster.address.to_string()]);
+        command
+            .args(["redis", "metrics", "memcached", "http"].map(|port| format!("--{port}-port=0")));
+        command.args(arguments);
+        let (process, address) = start_announcing(command).context("starting the sidecar")?;
+        Ok(Server { kind: Kind::Ringcache, address, process })
+    }
+
+    /// With its fastest hash, and one connection to each server.
+    pub fn start_twemproxy(&self, servers: &[Server], directory: &Path) -> Result<Server> {
+        let free = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr();
+        let (address, file) = (free()?, directory.join("twemproxy.yaml"));
+        let mut settings = format!(
+            "pool:\n  listen: {address}\n  redis: true\n  hash: fnv1a_64\n  distribution: modula\n  servers:\n"
+        );
+        settings.extend(servers.iter().map(|server| format!("    - {}:1\n", server.address)));
+        std::fs::write(&file, settings)?;
+        let mut command = tether::command(self.programs.path(Kind::Twemproxy), self.cores.one());
+        command.args([
+            "--verbose=0",
+            "--stats-addr=127.0.0.1",
+            &format!("--stats-port={}", free()?.port()),
+        ]);
+        // Each request takes a buffer, so small ones keep the CPU's cache for it.
+        command.args(["--mbuf-size=512", "--conf-file"]).arg(file);
+        let mut process = Process::spawn(&mut command)?;
+        process.wait_until(|| write_to_every_shard(address)).context("starting twemproxy")?;
+        Ok(Server { kind: Kind::Twemproxy, address, process })
     }
 
     /// Starts `cache-node scale`, which ends when the change is done.

@@ -16,6 +16,8 @@ pub enum Kind {
     Redis,
     #[value(skip)]
     Memcached,
+    #[value(skip)]
+    Twemproxy,
     /// An epoll loop that only answers `+OK`, for the `SET` cells of `speed`
     Limit,
 }
@@ -33,6 +35,7 @@ impl fmt::Display for Kind {
             Self::Valkey => "Valkey",
             Self::Redis => "Redis",
             Self::Memcached => "memcached",
+            Self::Twemproxy => "twemproxy",
             Self::Limit => "the limit",
         })
     }
@@ -52,6 +55,9 @@ pub struct Programs {
     /// Path of memcached
     #[arg(long, global = true, env = "BENCH_MEMCACHED", default_value = "memcached")]
     memcached: PathBuf,
+    /// Path of twemproxy
+    #[arg(long, global = true, env = "BENCH_TWEMPROXY", default_value = "nutcracker")]
+    twemproxy: PathBuf,
 }
 
 impl Programs {
@@ -61,6 +67,7 @@ impl Programs {
             Kind::Valkey => &self.valkey,
             Kind::Redis => &self.redis,
             Kind::Memcached => &self.memcached,
+            Kind::Twemproxy => &self.twemproxy,
             Kind::Limit => Path::new(THIS_PROGRAM),
         }
     }
@@ -76,8 +83,8 @@ impl Programs {
         let output = Command::new(path).arg("--version").output().with_context(|| {
             format!("running {}: give the path of {kind} (see --help)", path.display())
         })?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        let mut words = text.split_whitespace().map(|word| word.trim_start_matches("v="));
+        let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+        let mut words = text.split([' ', '\n', '=', '-']);
         let version = words.find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
         Ok(format!("{kind} {}", version.unwrap_or("of unknown version")))
     }

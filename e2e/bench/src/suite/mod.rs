@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod families;
+pub mod forwarding;
 pub mod limit;
 pub mod memory;
 pub mod migration;

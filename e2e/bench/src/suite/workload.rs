@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use hdrhistogram::Histogram;
+use nix::unistd::Pid;
 
 use crate::load::item::{self, Item, KEY_BYTES};
 use crate::load::request::Command;
@@ -25,7 +26,7 @@ const WARM_UP: Duration = Duration::from_millis(150);
 pub struct Workload {
     /// How many keys to preload and draw from
     #[arg(long, default_value_t = STANDARD_KEYS)]
-    keys: NonZeroU32,
+    pub keys: NonZeroU32,
     /// Bytes in each value
     #[arg(long, default_value_t = STANDARD_VALUE_BYTES)]
     pub value_size: usize,
@@ -41,7 +42,7 @@ pub struct Workload {
     pub rounds: NonZeroUsize,
     /// How long to measure a cell in each round
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
-    seconds: Duration,
+    pub seconds: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -85,16 +86,14 @@ impl Workload {
         round: usize,
         round_trips_ns: Option<&mut Histogram<u64>>,
     ) -> Result<Sample> {
-        let Cell { command, pipeline } = cell;
         let context = || format!("{}, {cell}", server.kind);
-        let shape = Shape {
-            command,
-            pipeline,
-            value_bytes: self.value_size,
-            connections: self.connections,
-        };
         let items = item::uniform(self.keys.get(), round as u64);
-        Sample::take(server, shape, items, self.seconds, round_trips_ns).with_context(context)
+        Sample::take(server, self.shape(cell), items, self.seconds, round_trips_ns)
+            .with_context(context)
+    }
+
+    pub fn shape(&self, Cell { command, pipeline }: Cell) -> Shape {
+        Shape { command, pipeline, value_bytes: self.value_size, connections: self.connections }
     }
 }
 
@@ -102,17 +101,28 @@ impl Sample {
     pub fn take(
         server: &Server,
         shape: Shape,
+        items: impl Iterator<Item = Item>,
+        duration: Duration,
+        round_trips_ns: Option<&mut Histogram<u64>>,
+    ) -> Result<Self> {
+        let load = Load::connect(server.address, shape)?;
+        Self::of(&server.process.family(), load, items, duration, round_trips_ns)
+    }
+
+    /// Counts the CPU time of just these processes.
+    pub fn of(
+        pids: &[Pid],
+        mut load: Load,
         mut items: impl Iterator<Item = Item>,
         duration: Duration,
         round_trips_ns: Option<&mut Histogram<u64>>,
     ) -> Result<Self> {
-        let (pids, mut load) = (server.process.family(), Load::connect(server.address, shape)?);
         load.run(&mut items, WARM_UP.min(duration), None)?;
 
         // Nothing is in flight at either reading, so the time is that of the replies counted.
-        let (cpu_before, start) = (cpu_time(&pids)?, Instant::now());
+        let (cpu_before, start) = (cpu_time(pids)?, Instant::now());
         let operations = load.run(&mut items, duration, round_trips_ns)?;
-        let (elapsed, cpu_after) = (start.elapsed(), cpu_time(&pids)?);
+        let (elapsed, cpu_after) = (start.elapsed(), cpu_time(pids)?);
         Ok(Self { operations, elapsed, server_cpu: cpu_after - cpu_before })
     }
 

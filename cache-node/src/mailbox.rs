@@ -59,6 +59,11 @@ impl Mailbox {
         self.state.lock().bytes.as_ref().map(drop).ok_or(io::ErrorKind::OutOfMemory.into())
     }
 
+    /// For a connection that has a way to tell of a gap.
+    pub fn reopen(&self) {
+        self.state.lock().bytes = Some(Held::new(&self.buffers));
+    }
+
     pub fn take(&self, out: &mut Vec<u8>) -> io::Result<()> {
         let state = &mut *self.state.lock();
         let bytes = state.bytes.as_mut().ok_or(io::ErrorKind::OutOfMemory)?;
