@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::node::Node;
+use crate::worker::Worker;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
 /// Rest for this many times as long as the work took, which leaves clients most of the worker.
@@ -11,13 +11,15 @@ const REST_RATIO: u32 = 4;
 /// Timers are no finer than this, so short chores are done several at a time.
 const SLICE: Duration = Duration::from_micros(500);
 
-pub async fn run(node: &'static Node) {
+pub async fn run(worker: &'static Worker) {
+    let node = worker.node;
     loop {
         let (began, now) = (Instant::now(), node.store_time());
         let mut busy = true;
         while busy && began.elapsed() < SLICE {
             busy = node.store.tidy(now);
         }
+        worker.stats.unauthenticated_connections.add(node.clients.close_strangers());
         crate::memcached::flush_if_due(node);
         node.store.forget_old_watches(now);
         node.store.invalidate_expired(crate::node::now());

@@ -43,6 +43,20 @@ pub const UNAUTHENTICATED: resp::Limits = resp::Limits {
     request_bytes: 8 * KIB,
     inline_bytes: 8 * KIB,
 };
+/// A client that has sent so many is closed, so that their replies cannot pile up.
+pub const UNAUTHENTICATED_REQUESTS: u8 = 64;
+/// Strangers could otherwise keep every connection that a node allows.
+pub const TIME_TO_AUTHENTICATE: Duration = Duration::from_secs(10);
+
+/// What TLS may keep of a connection's output.
+pub const TLS_UNSENT_BYTES: usize = 8 * KIB;
+/// With a record of input as it came and decrypted, and the keys.
+pub const TLS_CONNECTION_BYTES: usize = 48 * KIB;
+/// The longest message that rustls takes in a handshake.
+pub const TLS_HANDSHAKE_BYTES: usize = 64 * KIB;
+/// What the kernel keeps for a client that does not read. A container's limit counts it.
+pub const SOCKET_UNSENT_BYTES: u32 = 128 << 10;
+
 /// For requests that a node has written, or has already checked.
 pub const CHECKED: resp::Limits = resp::Limits {
     arguments: usize::MAX,
@@ -104,7 +118,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(memory_bytes: usize, workers: usize) -> Self {
+    pub fn new(memory_bytes: usize, workers: usize, has_tls: bool) -> Self {
         // A value is in memory several times while it is received, stored and replicated.
         let value_bytes = (memory_bytes / 16).min(512 * MIB);
         let request_bytes = (2 * value_bytes).min(1024 * MIB);
@@ -121,7 +135,8 @@ impl Limits {
             reply_bytes: request_bytes,
             buffer_bytes: memory_bytes / 4,
             prepaid_buffer_bytes: (memory_bytes / 64).min(2 * MIB),
-            connections: (memory_bytes / (8 * KIB)).min(65_536),
+            connections: (memory_bytes / if has_tls { 2 * TLS_CONNECTION_BYTES } else { 8 * KIB })
+                .min(65_536),
             backlog_bytes: (memory_bytes / 64).min(64 * MIB),
             replica_lag_bytes: request_bytes + request_bytes / 4,
             script_bytes: (memory_bytes / 32 / workers).min(64 * MIB),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tracing::warn;
 
+use crate::limits::SOCKET_UNSENT_BYTES;
 use crate::node::Node;
 use crate::worker::Worker;
 
@@ -61,5 +62,6 @@ pub fn share_out<F>(
 pub fn adopt(stream: TcpStream) -> io::Result<tokio::net::TcpStream> {
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+    SockRef::from(&stream).set_tcp_notsent_lowat(SOCKET_UNSENT_BYTES)?;
     tokio::net::TcpStream::from_std(stream)
 }

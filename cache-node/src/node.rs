@@ -14,8 +14,10 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::client::Clients;
 use crate::commands::split_counters;
+use crate::credentials::{Passwords, tls};
 use crate::fencing::Fence;
 use crate::hot_keys::HotKeys;
+use crate::latency::Latencies;
 use crate::limits::{COPY_GRACE_MS, Limits, REPLY_BATCH_BYTES};
 use crate::pubsub::Hub;
 use crate::replication::{Backlog, CopyState};
@@ -30,7 +32,11 @@ use crate::worker::WorkerHandle;
 pub struct Settings {
     pub cluster: ClusterId,
     pub name: String,
-    pub password: Option<String>,
+    pub passwords: Option<Passwords>,
+    /// Its memcached port needs no password.
+    pub is_memcached_open: bool,
+    /// For the clients' ports.
+    pub tls: Option<tls::Server>,
     /// `None` for a node that runs alone.
     pub identity: Option<Identity>,
     /// Only this machine can reach it.
@@ -63,6 +69,7 @@ pub struct Node {
     pub hub: Hub,
     pub trackers: Trackers,
     pub hot_keys: HotKeys,
+    pub latencies: Latencies,
     pub counter_slots: [u16; split_counters::PARTS],
     pub scripts: Sources,
     pub slow_log: SlowLog,
@@ -114,7 +121,7 @@ impl Node {
         fence: Fence,
         workers: Vec<WorkerHandle>,
     ) -> Result<Self, OutOfMemory> {
-        let limits = Limits::new(settings.memory_bytes, workers.len());
+        let limits = Limits::new(settings.memory_bytes, workers.len(), settings.tls.is_some());
         let store = Store::new(Config {
             limit_bytes: limits.counted_bytes,
             workers: workers.len(),
@@ -132,6 +139,7 @@ impl Node {
             hub: Hub::new(&buffers, &limits),
             trackers: Trackers::default(),
             hot_keys: HotKeys::new(store.budget()),
+            latencies: Latencies::new(),
             counter_slots: split_counters::part_slots(settings.slot_of()),
             scripts: Sources::new(store.budget(), &limits),
             slow_log: SlowLog::default(),
@@ -199,6 +207,7 @@ impl Node {
             holding: original.unwrap_or_else(|| self.copy.holding()),
             leases: self.fence.with(|leases, now| leases.status(now)),
             change,
+            identity: self.settings.identity.as_ref().map_or(0, Identity::digest),
         }
     }
 

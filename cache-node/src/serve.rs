@@ -9,11 +9,12 @@ use ringcache_control::tls::Identity;
 use ringcache_control::{BootId, ClientAddress, ClusterId, Member, Ring, Shard, Topology};
 use tracing::info;
 
+use crate::credentials::{self, Files, Passwords, read_secret, tls};
 use crate::fencing::{self, Fence};
 use crate::leave::leave;
 use crate::listeners::{Listeners, NodePorts, OpenPorts};
 use crate::node::{Node, Settings};
-use crate::options::{NodeOptions, read_secret};
+use crate::options::NodeOptions;
 use crate::process::{self, Signals};
 use crate::{housekeeping, role};
 
@@ -67,7 +68,8 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
             None => fencing::start(node),
         }
         node.workers[0].spawn(role::follow_orders);
-        node.workers[workers - 1].spawn(|worker| housekeeping::run(worker.node));
+        node.workers[workers - 1].spawn(housekeeping::run);
+        credentials::follow(node, args.files())?;
         listeners.start(node)?;
         info!(name = node.settings.name, boot = %node.boot, workers, "started");
         let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
@@ -97,13 +99,29 @@ impl Args {
                 self.cluster_id.clone().unwrap_or_else(|| BootId::random().to_string()),
             ),
             name: self.name.clone(),
-            password: self.node.password()?,
+            passwords: self
+                .node
+                .password()?
+                .map(|it| Passwords::new(it, self.node.other_password_file.as_deref()))
+                .transpose()?,
+            is_memcached_open: self.node.memcached_without_password,
+            tls: self.node.tls_dir.as_deref().map(tls::Server::new).transpose()?,
             identity: identity.transpose()?,
             is_on_loopback: self.node.bind.is_loopback(),
             memory_bytes: self.node.memory.try_into()?,
             is_ranged: self.range_partitioning,
             upstream: None,
         })
+    }
+
+    fn files(&self) -> Files {
+        let NodeOptions { password_file, other_password_file, tls_dir, .. } = self.node.clone();
+        Files {
+            password: password_file,
+            other_password: other_password_file,
+            identity: self.identity_file.clone(),
+            tls: tls_dir,
+        }
     }
 
     fn fence(&self, cluster: &ClusterId) -> anyhow::Result<Fence> {

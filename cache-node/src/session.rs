@@ -95,6 +95,11 @@ impl Session {
         Self { port: Port::Peer, context, ring_digest, ..Self::internal() }
     }
 
+    pub fn log_in(&mut self) {
+        self.authenticated = true;
+        self.client.iter().for_each(|client| client.set_authenticated(true));
+    }
+
     pub fn start_tracking(&mut self, node: &'static Node) {
         self.context.reader = self.tracker.get_or_insert_with(|| Tracker::of_client(node)).id;
     }

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::client::Spares;
 use crate::forward::{Links, NearCache, copies};
 use crate::hot_keys::Sampling;
+use crate::latency::LatencySampling;
 use crate::limits::RETRY;
 use crate::node::Node;
 use crate::routes::Routes;
@@ -30,6 +31,7 @@ pub struct Worker {
     pub links: Links,
     pub near: Option<RefCell<NearCache>>,
     pub sampling: Sampling,
+    pub latency: LatencySampling,
     /// These two are made when they are first needed.
     pub interpreter: RefCell<Option<Interpreter>>,
     pub scratch: OnceCell<Scratch>,
@@ -155,6 +157,7 @@ impl Unstarted {
                 links: Links::default(),
                 near: NearCache::new(node).map(RefCell::new),
                 sampling: Sampling::default(),
+                latency: LatencySampling::default(),
                 copy_checked: Cell::default(),
                 interpreter: RefCell::default(),
                 scratch: OnceCell::new(),

@@ -30,6 +30,9 @@ pub struct NodeStatus {
     pub leases: LeaseStatus,
     #[serde(default)]
     pub change: ChangeStatus,
+    /// The [digest](crate::tls::Identity::digest) of the certificates that it uses.
+    #[serde(default)]
+    pub identity: u64,
 }
 
 /// What planned changes go by.

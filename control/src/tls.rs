@@ -7,6 +7,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
+use rapidhash::v3::rapidhash_v3;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -54,7 +56,9 @@ impl Authority {
     /// Reads what [`to_pem`](Self::to_pem) wrote.
     pub fn from_pem(bundle: &str) -> Result<Self, TlsError> {
         let key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(bundle.as_bytes())?)?;
-        let _: [_; 1] = certificates(bundle, "the authority's alone")?;
+        if let found @ (0 | 2..) = certificates(bundle)?.len() {
+            return Err(TlsError::Certificates { found, needed: "the authority's alone" });
+        }
         let certificate = bundle
             .split_inclusive("-----END CERTIFICATE-----")
             .find_map(|part| part.find("-----BEGIN CERTIFICATE-----").map(|start| &part[start..]))
@@ -109,28 +113,32 @@ fn params_for(common_name: &str) -> CertificateParams {
     params
 }
 
-fn certificates<const N: usize>(
-    bundle: &str,
-    needed: &'static str,
-) -> Result<[CertificateDer<'static>; N], TlsError> {
-    let all = CertificateDer::pem_slice_iter(bundle.as_bytes()).collect::<Result<Vec<_>, _>>()?;
-    all.try_into().map_err(|all: Vec<_>| TlsError::Certificates { found: all.len(), needed })
+pub fn certificates(bundle: &str) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    Ok(CertificateDer::pem_slice_iter(bundle.as_bytes()).collect::<Result<_, _>>()?)
 }
 
 /// A process's proof that it belongs to a cluster, and its means to demand the same of others.
 #[derive(Clone)]
-pub struct Identity {
+pub struct Identity(Arc<Mutex<Loaded>>);
+
+struct Loaded {
     acceptor: TlsAcceptor,
     connector: TlsConnector,
+    digest: u64,
 }
 
-impl Identity {
-    /// Reads one bundle: its own certificate, then the authority's, and its private key.
-    pub fn from_pem(bundle: &str) -> Result<Self, TlsError> {
-        let [leaf, authority] = certificates(bundle, "its own and then the authority's")?;
-        let key = PrivateKeyDer::from_pem_slice(bundle.as_bytes())?;
+impl Loaded {
+    fn from_pem(bundle: &str) -> Result<Self, TlsError> {
+        let all = certificates(bundle)?;
+        let [leaf, _, ..] = &all[..] else {
+            return Err(TlsError::Certificates {
+                found: all.len(),
+                needed: "its own and then an authority's",
+            });
+        };
+        let (leaf, key) = (leaf.clone(), PrivateKeyDer::from_pem_slice(bundle.as_bytes())?);
         let mut roots = RootCertStore::empty();
-        roots.add(authority)?;
+        all[1..].iter().try_for_each(|authority| roots.add(authority.clone()))?;
         let (roots, provider) = (Arc::new(roots), Arc::new(provider()));
 
         let verifier =
@@ -147,13 +155,34 @@ impl Identity {
         server.send_tls13_tickets = 0;
         client.resumption = Resumption::disabled();
 
-        Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
+        let digest = rapidhash_v3(&all.iter().flat_map(|it| it.to_vec()).collect::<Vec<_>>());
+        Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into(), digest })
+    }
+}
+
+impl Identity {
+    /// Reads one bundle: its own certificate, then those of the authorities that it trusts, and its
+    /// private key.
+    pub fn from_pem(bundle: &str) -> Result<Self, TlsError> {
+        Ok(Self(Arc::new(Mutex::new(Loaded::from_pem(bundle)?))))
+    }
+
+    /// For it and its clones, from the next handshake on.
+    pub fn reload(&self, bundle: &str) -> Result<(), TlsError> {
+        *self.0.lock() = Loaded::from_pem(bundle)?;
+        Ok(())
+    }
+
+    /// Of its certificates, which are no secret.
+    pub fn digest(&self) -> u64 {
+        self.0.lock().digest
     }
 
     /// Requires a client certificate from the same authority. The caller sets the time limit.
     pub async fn accept(&self, stream: TcpStream) -> io::Result<server::TlsStream<TcpStream>> {
         stream.set_nodelay(true)?;
-        self.acceptor.accept(stream).await
+        let acceptor = self.0.lock().acceptor.clone();
+        acceptor.accept(stream).await
     }
 
     /// Requires a node's certificate from the same authority. The caller sets the time limit.
@@ -167,7 +196,8 @@ impl Identity {
     ) -> io::Result<client::TlsStream<TcpStream>> {
         stream.set_nodelay(true)?;
         let name = ServerName::try_from(NODE_NAME).map_err(io::Error::other)?;
-        self.connector.connect(name, stream).await
+        let connector = self.0.lock().connector.clone();
+        connector.connect(name, stream).await
     }
 }
 
@@ -177,16 +207,20 @@ impl fmt::Debug for Identity {
     }
 }
 
-/// Replication runs over these links, so the fastest cipher comes first.
 #[allow(
     deprecated,
     reason = "ring has no post-quantum key exchange, but it is small and builds anywhere"
 )]
+pub fn client_port_provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
+/// Replication runs over these links, so the fastest cipher comes first.
 fn provider() -> CryptoProvider {
     use ring::cipher_suite::{TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256};
     CryptoProvider {
         cipher_suites: vec![TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256],
-        ..ring::default_provider()
+        ..client_port_provider()
     }
 }
 

@@ -7,20 +7,21 @@ use std::time::Instant;
 
 use ringcache_protocol::memcached::binary;
 use ringcache_protocol::resp::Reply;
-use rustix::io::Errno;
-use rustix::net::{SendFlags, send};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{sleep, timeout};
 
-use super::{Busy, Workspace};
+use super::{Busy, Socket, Workspace};
 use crate::batch::Rest;
 use crate::buffer::Buffer;
 use crate::commands::{Quorum, Wait};
 use crate::execute::Stop;
 use crate::fencing::gate;
-use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY, STALL, UNAUTHENTICATED};
+use crate::latency::Timed;
+use crate::limits::{
+    BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY, STALL, UNAUTHENTICATED,
+    UNAUTHENTICATED_REQUESTS,
+};
 use crate::protocol::{Parser, Protocol};
 use crate::session::Session;
 use crate::worker::Worker;
@@ -34,7 +35,7 @@ const SHORT_BATCH: usize = 8;
 
 pub struct Connection {
     worker: &'static Worker,
-    stream: TcpStream,
+    stream: Socket,
     session: Session,
     parser: Parser,
     /// What follows the batch in the input.
@@ -44,6 +45,10 @@ pub struct Connection {
     /// The client has sent all that it will, and may still be reading.
     input_ended: bool,
     has_spoken: bool,
+    /// Of the requests that it has sent without the password.
+    refusals_left: u8,
+    /// When the batch was read, if its latency is being sampled.
+    timed: Option<Timed>,
     right_of_way: Option<SemaphorePermit<'static>>,
 }
 
@@ -58,7 +63,7 @@ enum Next {
 }
 
 impl Connection {
-    pub fn new(worker: &'static Worker, stream: TcpStream, session: Session) -> Self {
+    pub fn new(worker: &'static Worker, stream: Socket, session: Session) -> Self {
         let (parser, rest) = (session.context.protocol.parser(), Rest::Unread);
         Self {
             worker,
@@ -70,6 +75,8 @@ impl Connection {
             waiting_since: None,
             input_ended: false,
             has_spoken: false,
+            refusals_left: UNAUTHENTICATED_REQUESTS,
+            timed: None,
             right_of_way: None,
         }
     }
@@ -156,6 +163,11 @@ impl Connection {
             let (session, parser) = (&self.session, &mut self.parser);
             self.rest =
                 batch.parse(self.worker, session, parser, input.pending_mut(), limits, most);
+            if !self.session.authenticated && !batch.unanswered().is_empty() {
+                let Some(left) = self.refusals_left.checked_sub(1) else { return Next::Close };
+                self.refusals_left = left;
+            }
+            self.timed = self.worker.latency.sample(batch.unanswered());
             if (1..=SHORT_BATCH).contains(&batch.unanswered().len()) {
                 self.worker.go_last().await;
             }
@@ -210,6 +222,9 @@ impl Connection {
             return Next::Run;
         }
         self.waiting_since = None;
+        if let Some(timed) = self.timed.take() {
+            node.latencies.record(timed);
+        }
         // With the replies, so that a client which has written a key does not use its old copy.
         if let Some(tracker) = &self.session.tracker
             && output.append(|out| tracker.mailbox.take(out)).is_err()
@@ -218,6 +233,9 @@ impl Connection {
         }
         let answered_bytes = batch.finish();
         input.consume(answered_bytes);
+        if self.session.authenticated {
+            self.refusals_left = UNAUTHENTICATED_REQUESTS;
+        }
         if answered_bytes > 0 {
             self.right_of_way = None;
         }
@@ -289,7 +307,7 @@ impl Connection {
         if holds_back && self.waiting_since.is_none() {
             return Ok(false);
         }
-        let drained = self.send_what_fits(&mut work.output)?;
+        let drained = self.stream.send_what_fits(&mut work.output)?;
         match next {
             Next::Run => Ok(false),
             Next::Write if drained => Ok(false),
@@ -299,23 +317,10 @@ impl Connection {
         }
     }
 
-    /// Says whether that was all. A socket nearly always has room, so the event loop is not asked.
-    #[inline]
-    fn send_what_fits(&self, output: &mut Buffer) -> io::Result<bool> {
-        if !output.is_empty() {
-            // Rust programs ignore SIGPIPE, so no flag is needed against it.
-            match send(&self.stream, output.pending(), SendFlags::empty()) {
-                Ok(sent) => output.consume(sent),
-                Err(Errno::AGAIN) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(output.is_empty())
-    }
-
     /// Waits until the output has drained or more input has come.
     async fn block(&mut self, work: &mut Workspace) -> io::Result<()> {
-        let (node, is_writing) = (self.worker.node, !work.output.is_empty());
+        let (node, is_writing) =
+            (self.worker.node, !work.output.is_empty() || self.stream.has_unsent());
         let began = Instant::now();
         loop {
             let Workspace { input, output, .. } = work;

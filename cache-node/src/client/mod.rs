@@ -2,6 +2,7 @@
 
 mod connection;
 mod registry;
+mod socket;
 mod workspace;
 
 use std::io::Write;
@@ -11,8 +12,10 @@ use std::sync::Arc;
 use connection::Connection;
 use futures_util::future::Abortable;
 pub use registry::{Client, Clients};
+pub use socket::Socket;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
+use tracing::debug;
 pub use workspace::{Spares, Workspace};
 
 use crate::limits::HOLD;
@@ -27,22 +30,20 @@ const NO_CLUSTER_PORT: &[u8] =
     b"-ERR Range partitioning has no cluster port; use the redis port\r\n";
 
 pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, protocol: Protocol) {
-    let mut refusal = Vec::new();
+    let (settings, mut refusal) = (&worker.node.settings, Vec::new());
     protocol.write_error(&mut refusal, None, "ERR max number of clients reached");
-    let serve = async |mut stream: tokio::net::TcpStream, client| {
-        if protocol == Protocol::Resp && door::is_knocking(&stream).await {
-            return Box::pin(door::serve(worker, stream)).await;
-        } else if port == Port::Cluster && worker.node.settings.is_ranged {
-            let _ = stream.write_all(NO_CLUSTER_PORT).await;
-            let _ = stream.shutdown().await;
-            // Closing with the request unread would reset the connection.
-            let _ = timeout(HOLD, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
-            return;
+    let is_open =
+        settings.passwords.is_none() || (protocol == Protocol::Text && settings.is_memcached_open);
+    let serve = async |mut socket: Socket, client: Arc<Client>| {
+        client.set_authenticated(is_open);
+        if protocol == Protocol::Resp && door::is_knocking(&mut socket).await {
+            return Box::pin(door::serve(worker, socket, &client)).await;
+        } else if port == Port::Cluster && settings.is_ranged {
+            return Box::pin(turn_away(socket, NO_CLUSTER_PORT)).await;
         }
-        let session =
-            Session::client(port, protocol, worker.node.settings.password.is_none(), client);
+        let session = Session::client(port, protocol, is_open, client);
         // However it ends, there is nobody left to tell.
-        let _ = Connection::new(worker, stream, session).run().await;
+        let _ = Connection::new(worker, socket, session).run().await;
     };
     admit(worker, stream, refusal, serve).await;
 }
@@ -52,7 +53,7 @@ pub async fn admit(
     worker: &'static Worker,
     mut stream: TcpStream,
     refusal: Vec<u8>,
-    serve: impl AsyncFnOnce(tokio::net::TcpStream, Arc<Client>),
+    serve: impl AsyncFnOnce(Socket, Arc<Client>),
 ) {
     let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let node = worker.node;
@@ -63,10 +64,22 @@ pub async fn admit(
         return;
     };
     drop(refusal);
-    if let Ok(stream) = listen::adopt(stream) {
-        worker.stats.accepted_connections.add(1);
-        let _ = Abortable::new(serve(stream, admission.client.clone()), aborted).await;
+    let Ok(stream) = listen::adopt(stream) else { return };
+    worker.stats.accepted_connections.add(1);
+    match Socket::accept(node, stream).await {
+        Ok(socket) => _ = Abortable::new(serve(socket, admission.client.clone()), aborted).await,
+        Err(error) => debug!(%error, "a client's TLS handshake failed"),
     }
+}
+
+/// Closing with the request unread would reset the connection, and the reason would be lost.
+async fn turn_away(mut socket: Socket, reason: &[u8]) {
+    let farewell = async {
+        socket.write_all(reason).await?;
+        socket.shutdown().await?;
+        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(HOLD, farewell).await;
 }
 
 /// Keeps the process from exiting while it lasts.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use futures_util::future::{AbortHandle, AbortRegistration};
@@ -11,10 +11,14 @@ use parking_lot::Mutex;
 use ringcache_protocol::resp::Version;
 use ringcache_store::Space;
 
+use crate::limits::TIME_TO_AUTHENTICATE;
+
 #[derive(Default)]
 pub struct Clients {
     by_id: Mutex<BTreeMap<u64, Arc<Client>>>,
     last_id: AtomicU64,
+    /// Those up to this id have authenticated, or been closed.
+    checked_id: AtomicU64,
 }
 
 pub struct Client {
@@ -25,6 +29,14 @@ pub struct Client {
     pub since: Instant,
     pub about: Mutex<About>,
     pub abort: AbortHandle,
+    is_authenticated: AtomicBool,
+}
+
+impl Client {
+    /// Once it has been, it is given as long as it likes.
+    pub fn set_authenticated(&self, is_authenticated: bool) {
+        self.is_authenticated.fetch_or(is_authenticated, Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -55,9 +67,33 @@ impl Clients {
         let (id, (abort, aborted)) =
             (self.last_id.fetch_add(1, Relaxed) + 1, AbortHandle::new_pair());
         let (since, about) = (Instant::now(), Mutex::default());
-        let client = Arc::new(Client { id, address, local, since, about, abort });
+        let client = Arc::new(Client {
+            id,
+            address,
+            local,
+            since,
+            about,
+            abort,
+            is_authenticated: false.into(),
+        });
         by_id.insert(id, client.clone());
         Some((Admission { clients: self, client }, aborted))
+    }
+
+    /// Closes those that have not authenticated in time, and says how many.
+    pub fn close_strangers(&self) -> u64 {
+        let (by_id, mut closed) = (self.by_id.lock(), 0);
+        let unchecked = by_id.range(self.checked_id.load(Relaxed) + 1..);
+        for (&id, client) in
+            unchecked.take_while(|(_, it)| it.since.elapsed() > TIME_TO_AUTHENTICATE)
+        {
+            self.checked_id.store(id, Relaxed);
+            if !client.is_authenticated.load(Relaxed) {
+                client.abort.abort();
+                closed += 1;
+            }
+        }
+        closed
     }
 
     pub fn count(&self) -> usize {

@@ -2,7 +2,6 @@
 
 use ringcache_protocol::resp::{Version, parse_integer};
 use ringcache_store::Space;
-use subtle::ConstantTimeEq;
 
 use super::clients::{describe, id, parse_name, set_name};
 use super::info::{REDIS_VERSION, mode_and_role};
@@ -68,7 +67,7 @@ pub fn auth(call: &mut Call) -> Result<(), Error> {
     match call.args.len() {
         // Clients look for these words to tell this from a wrong password. A sidecar takes any,
         // so that an application need only change its address.
-        2 if call.worker.node.settings.password.is_none() && !call.worker.node.is_sidecar() => {
+        2 if call.worker.node.settings.passwords.is_none() && !call.worker.node.is_sidecar() => {
             return Err(
                 "ERR AUTH <password> called without any password configured for the default user. \
                 Are you sure your configuration is correct?"
@@ -87,13 +86,13 @@ fn authenticate(call: &mut Call, user: &[u8], password: &[u8]) -> Result<(), Err
     if user != b"default" || !is_password(call.worker.node, password) {
         return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
     }
-    call.session.authenticated = true;
+    call.session.log_in();
     Ok(())
 }
 
 /// A node without a password takes any.
 pub fn is_password(node: &Node, given: &[u8]) -> bool {
-    node.settings.password.as_ref().is_none_or(|password| password.as_bytes().ct_eq(given).into())
+    node.settings.passwords.as_ref().is_none_or(|passwords| passwords.accept(given))
 }
 
 pub fn quit(call: &mut Call) -> Result<(), Error> {
@@ -115,7 +114,7 @@ pub fn reset(call: &mut Call) -> Result<(), Error> {
     transaction::end(call.worker, call.session);
     set_name(call.session, None);
     describe(call.session);
-    call.session.authenticated = call.worker.node.settings.password.is_none();
+    call.session.authenticated = call.worker.node.settings.passwords.is_none();
     call.reply.status("RESET");
     Ok(())
 }

@@ -41,8 +41,8 @@ impl Executor<'_> {
         let (first_key, all_keys, _charge);
         let keys: &[Key] = if command.has_one_key(args) {
             let place = place.unwrap_or_else(|| self.worker.node.store.key(args.at(1)).place());
-            first_key = [Key::at(args.at(1), place.within(self.session.context.space))];
-            &first_key
+            first_key = Key::at(args.at(1), place.within(self.session.context.space));
+            std::slice::from_ref(&first_key)
         } else {
             (all_keys, _charge) = self.keys_of(command, args);
             &all_keys

@@ -283,7 +283,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("readwrite", 1, Meta, Node, |call| cluster::allow_copies(call, false)),
         quick("asking", 1, Meta, Node, cluster::asking),
     ]),
-    ("", Nodes, &[
+    ("other", Nodes, &[
         slow("node_atomic", 4, Write, Transaction, transaction::owner::atomic),
         read_as(Exact, quick("node_watch", -3, Read, range(2, -1, 1), transaction::owner::watch)),
         quick("node_check", 3, Read, Transaction, transaction::owner::check),
@@ -300,7 +300,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         quick("http_put", 6, Write, Key, http::owner::put),
         quick("http_delete", 4, Write, Key, http::owner::delete),
     ]),
-    ("", Text, &[
+    ("memcached", Text, &[
         quick("memcached_get", 3, Read, Key, |call| text::get(call, false)),
         read_as(Stamping, quick("memcached_gets", 3, Read, Key, |call| text::get(call, true))),
         quick("memcached_gat", 4, Write, Key, |call| text::get(call, false)),
@@ -328,7 +328,7 @@ const FAMILIES: &[(&str, Audience, &[Command])] = &[
         read_as(Varying, quick("memcached_me", -2, Read, Key, meta::describe)),
         quick("memcached_mn", -1, Meta, Node, meta::nothing),
     ]),
-    ("", Binary, &[
+    ("memcached", Binary, &[
         read_as(Stamping, quick("binary_get", 4, Read, Key, binary::get)),
         quick("binary_touch", 4, Write, Key, binary::get),
         quick("binary_store", 4, Write, Key, binary::store),

@@ -1,14 +1,12 @@
 //! `cache-node hot-keys`.
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::Context;
 use tracing::warn;
 
 use super::report::Report;
-use crate::options::{Host, read_password};
-use crate::peer::{Purpose, door, frame};
+use crate::peer::{Host, Purpose, door, frame};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,17 +15,15 @@ pub struct Args {
     /// How many keys to show for reads, and again for writes.
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=200))]
     count: u8,
-    /// A file that holds the password. Without one, RINGCACHE_PASSWORD is used if it is set.
-    #[arg(long)]
-    password_file: Option<PathBuf>,
+    #[command(flatten)]
+    keys: door::Keys,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let password = read_password(args.password_file.as_deref())?;
+    args.keys.check()?;
     let ask = async {
         let purpose = Purpose::ClusterHotKeys { count: args.count.into() };
-        let mut stream =
-            door::knock(args.host.address(), None, purpose, password.as_deref()).await?;
+        let (mut stream, _) = args.keys.knock(&args.host, None, purpose).await?;
         frame::receive_document::<Report>(&mut stream).await
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

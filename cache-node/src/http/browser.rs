@@ -21,7 +21,7 @@ pub fn refusal(settings: &Settings, headers: &HeaderMap) -> Option<Response> {
     let is_foreign = headers
         .get(HOST)
         .is_some_and(|host| !Authority::try_from(host.as_bytes()).is_ok_and(is_local));
-    (settings.password.is_none() && (is_from_page || (settings.is_on_loopback && is_foreign))).then(|| {
+    (settings.passwords.is_none() && (is_from_page || (settings.is_on_loopback && is_foreign))).then(|| {
         text(StatusCode::FORBIDDEN, "a node without a password takes no request from a web page, and must be called localhost or by its address")
     })
 }

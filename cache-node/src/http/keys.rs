@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,7 +20,7 @@ use tokio::time::timeout;
 
 use super::{browser, counters};
 use crate::buffer::Buffer;
-use crate::client::{self, Busy};
+use crate::client::{self, Busy, Client};
 use crate::commands::{Error, OVERFLOW, Wait, is_password};
 use crate::forward;
 use crate::limits::{HOLD, HTTP_HEAD_BYTES};
@@ -42,7 +43,9 @@ const VALUE_HEADERS: [(HeaderName, &str); 3] = [
 pub(super) type Refusal = (StatusCode, String);
 
 pub async fn serve(worker: &'static Worker, stream: TcpStream) {
-    let serve = async |stream, _| {
+    let serve = async |stream, client: Arc<Client>| {
+        client.set_authenticated(worker.node.settings.passwords.is_none());
+        let client = &client;
         // For hyper's buffers, which it keeps for as long as the connection.
         let _charge = worker.node.buffers.charge(2 * HTTP_HEAD_BYTES);
         if worker.node.buffers.is_exceeded()
@@ -55,7 +58,11 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream) {
                 return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
             }
             let _busy = Busy::new(worker);
-            Ok(handle(worker, request).await)
+            let timed = worker.latency.sample_as(|| Some("http"));
+            let response = handle(worker, request).await;
+            client.set_authenticated(response.status() != StatusCode::UNAUTHORIZED);
+            timed.into_iter().for_each(|timed| worker.node.latencies.record(timed));
+            Ok(response)
         });
         let mut server = http1::Builder::new();
         server

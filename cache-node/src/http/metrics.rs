@@ -4,6 +4,7 @@ use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result, T
 use ringcache_store::Stats;
 
 use crate::commands::COMMANDS;
+use crate::credentials::Passwords;
 use crate::node::Node;
 use crate::routes::Role;
 
@@ -101,6 +102,17 @@ fn clients(page: &Page, node: &Node) -> Result<()> {
         ("accepted", node.total(|it| &it.accepted_connections)),
         ("rejected", node.total(|it| &it.rejected_connections)),
     ];
+    page.0.register(Box::new(node.latencies.0.clone()))?;
+    page.gauge(
+        "passwords",
+        "Passwords that it accepts: 2 during a rotation.",
+        node.settings.passwords.as_ref().map_or(0, Passwords::count),
+    )?;
+    page.counter(
+        "authentication_timeouts_total",
+        "Clients closed for not giving the password in time.",
+        node.total(|it| &it.unauthenticated_connections),
+    )?;
     page.counters("connections_total", "Clients that connected.", "outcome", outcomes)
 }
 

@@ -158,6 +158,18 @@ impl Launcher {
         if let Some(workers) = self.options.workers {
             command.args(["--workers", &workers.to_string()]);
         }
+        let NodeOptions { password_file, other_password_file, tls_dir, .. } = &self.options;
+        let files = [
+            ("--password-file", password_file),
+            ("--other-password-file", other_password_file),
+            ("--tls-dir", tls_dir),
+        ];
+        for (flag, path) in files {
+            command.args(path.iter().flat_map(|path| [flag.as_ref(), path.as_os_str()]));
+        }
+        command.args(
+            self.options.memcached_without_password.then_some("--memcached-without-password"),
+        );
         // Secrets go in the environment, because any user can read a command line.
         command.env("RINGCACHE_IDENTITY", &self.identity);
         match &self.password {

@@ -18,6 +18,7 @@ use tracing::warn;
 
 use self::child::Launcher;
 use self::supervisor::Supervisor;
+use crate::credentials::tls;
 use crate::options::NodeOptions;
 
 #[derive(clap::Args)]
@@ -53,6 +54,7 @@ fn lock_directory() -> Option<TempDir> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let password = args.node.password()?;
+    args.node.tls_dir.as_deref().map(tls::Server::new).transpose()?;
     let spec = Spec {
         failover_timeout: args.failover_timeout_ms,
         reads: if args.spread_reads { Reads::Spread } else { Reads::Primary },

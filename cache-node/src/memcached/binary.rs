@@ -282,7 +282,7 @@ pub fn greet(call: &mut Call) -> Result<(), Error> {
             if !password.is_some_and(|it| is_password(call.worker.node, it)) {
                 return Err("NOAUTH wrong password".into());
             }
-            call.session.authenticated = true;
+            call.session.log_in();
             "Authenticated"
         }
         _ => "",

@@ -230,8 +230,8 @@ pub fn login(call: &mut Call) -> Result<(), Error> {
         return Err(UNKNOWN.into());
     }
     let password = value(call, 4, Mode::Add)?.splitn(2, |&byte| byte == b' ').nth(1);
-    call.session.authenticated = password.is_some_and(|it| is_password(call.worker.node, it));
-    if call.session.authenticated {
+    if password.is_some_and(|it| is_password(call.worker.node, it)) {
+        call.session.log_in();
         answer(call, b"STORED")
     } else {
         Err("CLIENT_ERROR authentication failure".into())

@@ -74,7 +74,9 @@ pub async fn receive_document<T: DeserializeOwned>(stream: &mut impl Stream) -> 
 async fn receive_json<T: DeserializeOwned>(stream: &mut impl Stream, most: u32) -> io::Result<T> {
     let len = stream.read_u32_le().await?;
     if len > most {
-        return Err(io::Error::other("the answer is too long to be from a ringcache node"));
+        return Err(io::Error::other(
+            "that is no ringcache node's plain port, or it needs TLS: see --ca-file",
+        ));
     }
     let mut json = vec![0; len as usize];
     stream.read_exact(&mut json).await?;

@@ -6,11 +6,13 @@
 
 pub mod door;
 pub mod frame;
+mod host;
 
 use std::io;
 use std::net::TcpStream;
 use std::ops::RangeInclusive;
 
+pub use host::Host;
 use ringcache_control::{BootId, Epoch, Member};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -92,7 +94,7 @@ pub async fn connect(
     purpose: Purpose,
 ) -> io::Result<(Box<dyn Stream>, Welcome)> {
     if let Some(upstream) = &node.settings.upstream {
-        return Ok((Box::new(upstream.connect(member, purpose).await?), Welcome::Proceed));
+        return Ok((upstream.connect(member, purpose).await?, Welcome::Proceed));
     }
     let identity = node.settings.identity.as_ref().ok_or(io::ErrorKind::Unsupported)?;
     let greet = async {

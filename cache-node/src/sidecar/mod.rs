@@ -5,7 +5,6 @@ mod upstream;
 
 use std::net::Ipv4Addr;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -18,7 +17,8 @@ use crate::fencing::Fence;
 use crate::leave::leave;
 use crate::listeners::{Listeners, OpenPorts};
 use crate::node::Settings;
-use crate::options::{Host, parse_memory, read_password};
+use crate::options::parse_memory;
+use crate::peer::{Host, door};
 use crate::process::{self, Signals};
 
 #[derive(clap::Args)]
@@ -26,9 +26,8 @@ pub struct Args {
     /// The cluster's Service, or any of its nodes, as HOST or HOST:PORT.
     #[arg(long, value_name = "HOST")]
     cluster: Host,
-    /// A file that holds the cluster's password. Without one, RINGCACHE_PASSWORD is used if it is set.
-    #[arg(long)]
-    password_file: Option<PathBuf>,
+    #[command(flatten)]
+    keys: door::Keys,
     /// The most memory that it may take. Values may have a sixteenth of this, as on a node.
     #[arg(long, default_value = "256Mi", value_parser = parse_memory)]
     memory: u64,
@@ -66,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "--near-cache may have half of --memory, which is {}",
         quantity::format(args.memory)
     );
-    read_password(args.password_file.as_deref())?;
+    args.keys.check()?;
     let workers = process::workers(args.memory, Some(args.workers))?;
     let listeners =
         Listeners::bind(Ipv4Addr::LOCALHOST.into(), args.port_offset, &args.ports, None)?;
@@ -75,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let [machine, zone] = [args.machine, args.zone].map(|it| it.filter(|it| !it.is_empty()));
     let upstream = Upstream {
         seed: args.cluster,
-        password_file: args.password_file,
+        keys: args.keys,
         near_cache: args.near_cache.map(|bytes| (bytes as usize, staleness)),
         location: Location { machine, zone },
         seed_ip: Default::default(),
@@ -90,7 +89,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let settings = Settings {
             cluster: first.topology.cluster.clone(),
             name: "sidecar".into(),
-            password: None,
+            passwords: None,
+            is_memcached_open: true,
+            tls: None,
             identity: None,
             is_on_loopback: true,
             memory_bytes: args.memory.try_into()?,

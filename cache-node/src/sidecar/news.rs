@@ -14,7 +14,6 @@ use rand::seq::IteratorRandom;
 use ringcache_control::duty::Duty;
 use ringcache_control::{FailoverTimeout, SlotSet, Topology};
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -28,6 +27,8 @@ const MEMBERS_ASKED: usize = 3;
 /// From following one node to looking for the next.
 const TURN_AFTER: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
+
+type Source = Box<dyn Stream>;
 
 /// Between two of these, a node sends `null` to show that it is alive.
 #[derive(Serialize, Deserialize)]
@@ -49,14 +50,14 @@ pub async fn inform(node: &Node, mut stream: impl Stream) -> io::Result<()> {
         let topology = topology.ok_or(io::ErrorKind::NotConnected)?;
         let (is_new, pause) =
             (told.replace(topology.epoch) != told, heartbeat(topology.failover_timeout));
-        let news = is_new.then(|| News { topology, is_ranged: node.settings.is_ranged });
+        let news = is_new.then_some(News { topology, is_ranged: node.settings.is_ranged });
         frame::send_json(&mut stream, &news).await?;
         let _ = timeout(pause, orders.changed()).await;
     }
 }
 
 /// Waits for the cluster, unless that is of no use.
-pub async fn first(upstream: &Upstream) -> anyhow::Result<(TcpStream, News)> {
+pub async fn first(upstream: &Upstream) -> anyhow::Result<(Source, News)> {
     let mut complaint = String::new();
     loop {
         match find_source(upstream, None).await {
@@ -68,7 +69,7 @@ pub async fn first(upstream: &Upstream) -> anyhow::Result<(TcpStream, News)> {
     }
 }
 
-pub async fn follow(node: &Node, mut source: TcpStream) -> anyhow::Result<()> {
+pub async fn follow(node: &Node, mut source: Source) -> anyhow::Result<()> {
     let upstream = node.settings.upstream.as_ref().context("it is no sidecar")?;
     let known = || node.orders.borrow().topology.clone();
     loop {
@@ -107,13 +108,10 @@ async fn complain(upstream: &Upstream, last: &mut String, error: &io::Error) {
     sleep(RETRY).await;
 }
 
-async fn find_source(
-    upstream: &Upstream,
-    known: Option<&Topology>,
-) -> io::Result<(TcpStream, News)> {
+async fn find_source(upstream: &Upstream, known: Option<&Topology>) -> io::Result<(Source, News)> {
     let members =
         known.into_iter().flat_map(Topology::members).sample(&mut rand::rng(), MEMBERS_ASKED);
-    let hear = async |stream: io::Result<TcpStream>| {
+    let hear = async |stream: io::Result<Source>| {
         let mut stream = stream?;
         let news = frame::receive_document(&mut stream).await;
         let news = news.map_err(|_| io::Error::other("the node has no topology yet"))?;

@@ -2,24 +2,20 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use ringcache_control::{Location, Member};
-use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
-use crate::options::{Host, read_password};
-use crate::peer::{Purpose, door};
+use crate::peer::{Host, Purpose, Stream, door};
 
 /// A planned handover takes less.
 const DOUBT_AFTER: Duration = Duration::from_millis(100);
 
 pub struct Upstream {
     pub seed: Host,
-    /// It is read for each link, so that a new password needs no restart.
-    pub password_file: Option<PathBuf>,
+    pub keys: door::Keys,
     /// Its size, and the staleness that is allowed.
     pub near_cache: Option<(usize, Duration)>,
     pub location: Location,
@@ -32,17 +28,16 @@ pub struct Upstream {
 impl Upstream {
     /// By the pod's own address, since a Service takes seconds to reach a new pod. A cluster on one
     /// machine knows its nodes by addresses that only hold there.
-    pub async fn connect(&self, member: &Member, purpose: Purpose) -> io::Result<TcpStream> {
+    pub async fn connect(&self, member: &Member, purpose: Purpose) -> io::Result<Box<dyn Stream>> {
         let (ip, seed_ip) = (member.peer.ip(), *self.seed_ip.lock());
         let ip = seed_ip.filter(|_| ip.is_loopback() || ip.is_unspecified()).unwrap_or(ip);
         let address = SocketAddr::new(ip, member.client.port);
-        door::knock(address, Some(member.boot), purpose, self.password()?.as_deref()).await
+        Ok(self.keys.knock(&self.seed, Some((address, member.boot)), purpose).await?.0)
     }
 
-    pub(super) async fn connect_to_seed(&self, purpose: Purpose) -> io::Result<TcpStream> {
-        let stream =
-            door::knock(self.seed.address(), None, purpose, self.password()?.as_deref()).await?;
-        *self.seed_ip.lock() = Some(stream.peer_addr()?.ip());
+    pub(super) async fn connect_to_seed(&self, purpose: Purpose) -> io::Result<Box<dyn Stream>> {
+        let (stream, ip) = self.keys.knock(&self.seed, None, purpose).await?;
+        *self.seed_ip.lock() = Some(ip);
         Ok(stream)
     }
 
@@ -50,9 +45,5 @@ impl Upstream {
         if waited > DOUBT_AFTER {
             self.doubt.notify_waiters();
         }
-    }
-
-    fn password(&self) -> io::Result<Option<String>> {
-        read_password(self.password_file.as_deref()).map_err(io::Error::other)
     }
 }

@@ -51,3 +51,15 @@ fn other_paths_and_methods_are_refused() {
     assert_eq!(server.http("POST /metrics").0, 405);
     assert_eq!(server.http("HEAD /healthz"), (200, String::new()));
 }
+
+#[test]
+fn latency_is_sampled_by_family() {
+    let node = Server::start(&[]);
+    let mut client = node.client();
+    (0..1000).for_each(|_| _ = [client.call("GET a"), client.call("HGET b c")]);
+    for family in ["strings", "hashes"] {
+        let samples =
+            node.metric(&format!("request_duration_seconds_count{{family=\"{family}\"}}"));
+        assert!((1..200).contains(&samples), "{samples} of {family}");
+    }
+}

@@ -116,3 +116,29 @@ fn listening_beyond_loopback_is_refused_without_a_password() {
         assert!(process.outcome().is_err());
     }
 }
+
+#[test]
+fn a_connection_that_does_not_authenticate_in_time_is_closed_on_every_port() {
+    let node = guarded();
+    let mut member = node.client();
+    member.call("AUTH sesame");
+    let strangers = [node.redis, node.cluster, node.memcached, node.http].map(Client::connect);
+    assert_eq!(strangers.map(|mut stranger| stranger.rest()), [""; 4]);
+    assert_eq!(node.metric("authentication_timeouts_total"), 4);
+    assert_eq!(member.call("PING"), "+PONG");
+}
+
+#[test]
+fn a_connection_that_goes_on_without_the_password_is_closed() {
+    let node = guarded();
+    let mut client = node.client();
+    client.send(&b"PING\r\n".repeat(1000));
+    assert_eq!(client.rest().lines().count(), 64);
+}
+
+#[test]
+fn memcached_can_be_opened_while_the_other_ports_stay_shut() {
+    let node = Server::listening(Server::spawn(&["--memcached-without-password"], PASSWORD));
+    Client::connect(node.memcached).expect("set a 0 0 1|x|", "STORED|");
+    assert!(node.client().call("GET a").starts_with("-NOAUTH"));
+}

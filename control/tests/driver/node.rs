@@ -48,6 +48,7 @@ impl FakeNode {
             holding,
             leases: Default::default(),
             change: Default::default(),
+            identity: 0,
         };
         let state =
             State { status, topology: None, frozen: false, connections: 0, probes: 0, pushes: 0 };

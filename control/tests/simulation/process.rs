@@ -102,6 +102,7 @@ impl World {
             holding,
             leases: process.leases.status(process.clock(self.now)),
             change: process.change.clone(),
+            identity: 0,
         }
     }
 

@@ -19,7 +19,7 @@ pub(crate) use client::request;
 pub use local::Local;
 pub use managed::{Cluster, Managed, block_on};
 pub use model::Model;
-pub use node::{Node, Server};
+pub use node::{Node, Server, announced};
 pub use process::{Process, signal};
 pub use reply::Reply;
 pub use sidecar::Sidecar;

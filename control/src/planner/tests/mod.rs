@@ -25,5 +25,6 @@ fn status(name: &str, boot: BootId, epoch: Option<Epoch>, holding: Holding) -> N
         holding,
         leases: Default::default(),
         change: Default::default(),
+        identity: 0,
     }
 }
