@@ -132,7 +132,7 @@ fn a_peer_of_a_later_release_is_served_if_it_still_speaks_this_ones_version() {
     for (oldest, expected) in [(1, "proceed"), (2, "speaks versions 1..=1")] {
         let versions = serde_json::json!({"start": oldest, "end": 2});
         let hello = serde_json::json!({
-            "versions": versions, "from": 1, "to": primary.member.boot, "purpose": "forward", "new": 1,
+            "versions": versions, "from": 1, "to": primary.member.boot, "purpose": "subscribe", "new": 1,
         });
         let welcome = block_on(async {
             let (mut stream, hello) =

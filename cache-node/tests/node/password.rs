@@ -24,15 +24,15 @@ fn no_command_runs_without_the_password() {
     let server = guarded();
     let mut owner = admitted(server.client());
     assert_eq!(owner.call("SET 1 kept"), "+OK");
-    for mut stranger in [server.client(), server.cluster_client()] {
+    for port in [server.redis, server.cluster] {
         for row in owner.call("COMMAND").items() {
             let (name, arity) = (row.items()[0].text(), row.items()[1].integer());
             if !["auth", "hello", "quit", "reset"].contains(&&*name) {
                 let command = name + &" 1".repeat(arity.unsigned_abs() as usize - 1);
-                assert_eq!(stranger.call(&command), NOAUTH, "{command}");
+                assert_eq!(Client::connect(port).call(&command), NOAUTH, "{command}");
             }
         }
-        assert!(stranger.call("HELLO 3").starts_with("-NOAUTH"));
+        assert!(Client::connect(port).call("HELLO 3").starts_with("-NOAUTH"));
     }
     assert_eq!(owner.call("GET 1"), "$4|kept");
 }
