@@ -48,6 +48,8 @@ pub const UNAUTHENTICATED_REQUESTS: u8 = 64;
 /// Strangers could otherwise keep every connection that a node allows.
 pub const TIME_TO_AUTHENTICATE: Duration = Duration::from_secs(10);
 
+/// An idle connection's task, and its socket in the kernel, which a container's limit counts.
+pub const CONNECTION_BYTES: usize = 6 * KIB;
 /// What TLS may keep of a connection's output.
 pub const TLS_UNSENT_BYTES: usize = 8 * KIB;
 /// With a record of input as it came and decrypted, and the keys.
@@ -104,7 +106,10 @@ pub struct Limits {
     pub buffer_bytes: usize,
     /// Of those, what is set aside for good, so that a connection does not evict by connecting.
     pub prepaid_buffer_bytes: usize,
+    /// They may take half of the memory.
     pub connections: usize,
+    /// So many fit in what is set aside for the kernel, and evict nothing.
+    pub prepaid_connections: usize,
     /// Of the stream, kept for a replica that reconnects.
     pub backlog_bytes: usize,
     /// A replica further behind than this is dropped. It holds the largest request.
@@ -122,6 +127,7 @@ impl Limits {
         // A value is in memory several times while it is received, stored and replicated.
         let value_bytes = (memory_bytes / 16).min(512 * MIB);
         let request_bytes = (2 * value_bytes).min(1024 * MIB);
+        let connection_bytes = CONNECTION_BYTES + if has_tls { TLS_CONNECTION_BYTES } else { 0 };
         Self {
             memory_bytes,
             counted_bytes: memory::counted_bytes(memory_bytes as u64, workers as u64) as usize,
@@ -135,8 +141,8 @@ impl Limits {
             reply_bytes: request_bytes,
             buffer_bytes: memory_bytes / 4,
             prepaid_buffer_bytes: (memory_bytes / 64).min(2 * MIB),
-            connections: (memory_bytes / if has_tls { 2 * TLS_CONNECTION_BYTES } else { 8 * KIB })
-                .min(65_536),
+            connections: (memory_bytes / 2 / connection_bytes).min(65_536),
+            prepaid_connections: memory_bytes / 48 / CONNECTION_BYTES,
             backlog_bytes: (memory_bytes / 64).min(64 * MIB),
             replica_lag_bytes: request_bytes + request_bytes / 4,
             script_bytes: (memory_bytes / 32 / workers).min(64 * MIB),

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tracing::debug;
 pub use workspace::{Spares, Workspace};
 
-use crate::limits::HOLD;
+use crate::limits::{CONNECTION_BYTES, HOLD};
 use crate::listen;
 use crate::peer::door;
 use crate::protocol::Protocol;
@@ -66,6 +66,9 @@ pub async fn admit(
     drop(refusal);
     let Ok(stream) = listen::adopt(stream) else { return };
     worker.stats.accepted_connections.add(1);
+    let is_counted = node.clients.count() > node.limits.prepaid_connections;
+    let _charge = node.store.budget().charge(if is_counted { CONNECTION_BYTES } else { 0 });
+    let _ = node.store.fit_budget(node.store_time());
     match Socket::accept(node, stream).await {
         Ok(socket) => _ = Abortable::new(serve(socket, admission.client.clone()), aborted).await,
         Err(error) => debug!(%error, "a client's TLS handshake failed"),

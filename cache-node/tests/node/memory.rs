@@ -91,3 +91,14 @@ fn clients_that_never_read_their_replies_stay_within_the_limit() {
     assert_eq!(client.call("SET small x"), "+OK");
     assert_peak_within(&server, 128 * MIB);
 }
+
+#[test]
+fn ten_thousand_connections_to_a_full_node_stay_within_the_limit() {
+    assert!(rlimit::increase_nofile_limit(16_384).unwrap() > 12_000);
+    let node = Server::start(&["--memory", "128Mi"]);
+    write(&mut node.client(), &mut 0, 10 * KIB, 140 * MIB);
+    let mut clients = Vec::from_iter((0..10_000).map(|_| node.client()));
+    clients.iter_mut().for_each(|client| client.send(b"PING\r\n"));
+    clients.iter_mut().for_each(|client| assert_eq!(client.read(), "+PONG"));
+    assert_peak_of_a_release_within(&node, 128 * MIB);
+}
