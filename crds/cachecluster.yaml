@@ -345,6 +345,17 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
+              reads:
+                default: Primary
+                description: |-
+                  Which copy of a shard answers the reads that a node forwards. Primary gives the latest
+                  write. Spread uses each copy that is in sync, and Nearest prefers those in the forwarder's
+                  zone; both may give an older value. A change restarts nothing.
+                enum:
+                - Primary
+                - Spread
+                - Nearest
+                type: string
               replicasPerShard:
                 default: 1
                 description: |-

@@ -1,4 +1,4 @@
-"""The fields that shape a cluster's pods and its Service, and the pause switch."""
+"""The fields that shape a cluster's pods, its Service and its reads, and the pause switch."""
 
 from harness import keys, operator, processes
 from harness.cache import Cache
@@ -79,6 +79,21 @@ def test_the_service_changes_its_type_and_shows_no_metrics_outside(kubectl: Kube
     service = kubectl.get("service", "demo")
     assert (service["spec"]["type"], service["metadata"].get("annotations")) == ("ClusterIP", None)
     assert cache.client().ping()
+
+
+def test_where_reads_go_changes_with_no_restart(kubectl: Kubectl) -> None:
+    cache = Cache(kubectl)
+    cache.apply(shards=1)
+    cache.await_ready()
+    before = cache.uids()
+
+    def choose(reads: str) -> None:
+        cache.change(reads=reads)
+        wait_for(reads, lambda: cache.topology().get("reads", "primary") == reads.lower())
+
+    for reads in ("Spread", "Nearest", "Primary"):
+        choose(reads)
+    assert cache.uids() == before
 
 
 def test_a_paused_cluster_is_left_alone_and_still_fails_over(kubectl: Kubectl) -> None:

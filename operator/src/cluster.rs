@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::Resource;
-use ringcache_control::{ClusterId, FailoverTimeout, Partitioning, ShardId, Spec};
+use ringcache_control::{ClusterId, FailoverTimeout, Partitioning, Reads, ShardId, Spec};
 
-use crate::crd::{CacheCluster, CacheClusterSpec, Manifest, Strategy};
+use crate::crd::{self, CacheCluster, CacheClusterSpec, Manifest, Strategy};
 use crate::error::Error;
 
 /// Of every label and annotation that is the operator's to set.
@@ -178,6 +178,11 @@ fn control_spec(spec: &CacheClusterSpec) -> anyhow::Result<Spec> {
         allows_eviction: spec.resize.allow_eviction,
         move_bytes_per_second: (rate > 0).then_some(rate),
         warm_up: WARM_UP,
+        reads: match spec.reads {
+            crd::Reads::Primary => Reads::Primary,
+            crd::Reads::Spread => Reads::Spread,
+            crd::Reads::Nearest => Reads::Nearest,
+        },
     })
 }
 

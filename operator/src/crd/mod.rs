@@ -94,6 +94,12 @@ pub struct CacheClusterSpec {
     #[serde(default)]
     pub eviction_policy: EvictionPolicy,
 
+    /// Which copy of a shard answers the reads that a node forwards. Primary gives the latest
+    /// write. Spread uses each copy that is in sync, and Nearest prefers those in the forwarder's
+    /// zone; both may give an older value. A change restarts nothing.
+    #[serde(default)]
+    pub reads: Reads,
+
     /// How a failed primary is replaced.
     #[serde(default)]
     pub failover: Failover,
@@ -223,6 +229,14 @@ fn default_timeout() -> String {
 pub enum EvictionPolicy {
     #[default]
     Lru,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub enum Reads {
+    #[default]
+    Primary,
+    Spread,
+    Nearest,
 }
 
 fn default_shards() -> u16 {
