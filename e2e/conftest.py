@@ -1,31 +1,20 @@
 from collections.abc import Generator, Iterator
-from uuid import uuid4
 
 import pytest
 
 from harness import keys, operator
 from harness.cache import Cache
-from harness.kubectl import Kubectl, KubectlError
-
-
-def _in_new_namespace() -> Iterator[Kubectl]:
-    """It admits only pods that meet the restricted standard."""
-    kubectl = Kubectl(f"test-{uuid4().hex[:8]}")
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    metadata = {"name": kubectl.namespace, "labels": labels}
-    kubectl.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-    yield kubectl
-    kubectl.run("delete", "namespace", kubectl.namespace, "--wait=false")
+from harness.kubectl import Kubectl, KubectlError, in_new_namespace
 
 
 @pytest.fixture
 def kubectl() -> Iterator[Kubectl]:
-    yield from _in_new_namespace()
+    yield from in_new_namespace()
 
 
 @pytest.fixture
 def other_kubectl() -> Iterator[Kubectl]:
-    yield from _in_new_namespace()
+    yield from in_new_namespace()
 
 
 @pytest.fixture

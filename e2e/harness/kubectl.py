@@ -2,8 +2,10 @@
 
 import json
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 Object = dict[str, Any]
 
@@ -42,6 +44,16 @@ class Kubectl:
     def metrics_of(self, pod: str) -> str:
         path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}:9090/proxy/metrics"
         return self.run("get", f"--raw={path}")
+
+
+def in_new_namespace() -> Iterator[Kubectl]:
+    """For a fixture. The namespace admits only pods that meet the restricted standard."""
+    kubectl = Kubectl(f"test-{uuid4().hex[:8]}")
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    metadata = {"name": kubectl.namespace, "labels": labels}
+    kubectl.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    yield kubectl
+    kubectl.run("delete", "namespace", kubectl.namespace, "--wait=false")
 
 
 def condition(of: Object, name: str) -> Object:
