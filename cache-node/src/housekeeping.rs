@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crate::forward::copies;
 use crate::worker::Worker;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,8 +24,8 @@ pub async fn run(worker: &'static Worker) {
         crate::memcached::flush_if_due(node);
         node.store.forget_old_watches(now);
         node.store.invalidate_expired(crate::node::now());
-        // Another may be taking writes in its place.
-        if node.fence.remaining().is_none() {
+        // It would not hear of writes.
+        if node.fence.remaining().is_none() && !copies::is_current(node, &worker.routes()) {
             node.store.invalidate_all();
         }
         let stats = node.store.access(now).stats();

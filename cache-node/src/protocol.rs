@@ -30,6 +30,15 @@ impl Protocol {
         }
     }
 
+    /// memcached says nothing of some reads that miss, nor of some that fail.
+    pub fn is_surely_no_error(self, reply: &[u8]) -> bool {
+        match self {
+            Self::Resp => !reply.starts_with(b"-"),
+            Self::Text => reply.starts_with(b"VALUE ") || reply == b"END\r\n",
+            Self::Binary => matches!(reply.get(6..8), Some([0, 0 | 1])),
+        }
+    }
+
     /// The message is worded as for Redis, beginning with its code.
     pub fn write_error(self, out: &mut Vec<u8>, request: Option<&Args>, message: &str) {
         match self {

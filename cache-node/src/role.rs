@@ -184,11 +184,13 @@ fn drop_keys(node: &Node) {
 }
 
 async fn switch_routes(node: &Node, routes: Routes) {
-    let lost = node.routes.borrow().served().clone() - routes.served();
+    let before = node.routes.borrow().clone();
+    let lost =
+        [before.served().clone() - routes.served(), before.copied().clone() - routes.copied()];
     node.routes.send_replace(routes);
     finish_batches(node).await;
     // The next owner will not know who has copies.
-    if !lost.is_empty() {
+    if lost.iter().any(|slots| !slots.is_empty()) {
         node.store.invalidate_all();
     }
 }

@@ -115,11 +115,16 @@ impl Session {
         subscribed.chain(self.tracker.iter().map(|it| &*it.mailbox))
     }
 
+    /// It is about to begin one, or its requests are those of one that runs in place.
+    #[inline]
+    pub fn is_in_transaction(&self) -> bool {
+        self.may_split || self.watches.is_some() || self.queue.is_some()
+    }
+
     /// Nothing that it has asked for rests on its reads being the latest.
     #[inline]
     pub fn bears_stale_reads(&self) -> bool {
-        let is_in_transaction = self.may_split || self.watches.is_some() || self.queue.is_some();
-        !is_in_transaction && self.context.reader == NOBODY
+        !self.is_in_transaction() && self.context.reader == NOBODY
     }
 
     /// In RESP2 a subscriber could not tell most replies from messages.

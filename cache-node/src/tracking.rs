@@ -21,8 +21,10 @@ use crate::mailbox::Mailbox;
 use crate::node::Node;
 use crate::worker::Worker;
 
-/// The reader of a request whose reply is not kept. In a notice, it stands for every reader.
+/// The reader of a request whose reply is not kept.
 pub const NOBODY: u64 = 0;
+/// Only a notice is for this reader.
+pub const EVERYBODY: u64 = u64::MAX - 1;
 pub const NEAR_CACHE: u64 = u64::MAX;
 /// The link of a request that has come over none.
 pub const HERE: u64 = 0;
@@ -51,7 +53,7 @@ pub struct Tracker {
 
 pub fn start(node: &'static Node) {
     node.store.set_invalidation_listener(|[link, reader], key| match link {
-        HERE => node.trackers.tell(reader, NOBODY, key),
+        HERE => node.trackers.tell(reader, EVERYBODY, key),
         link => node.trackers.tell(link, reader, key),
     });
 }
@@ -69,10 +71,10 @@ pub fn take_notice(worker: &Worker, frame: &[u8]) -> bool {
 }
 
 pub fn pass_on(worker: &Worker, reader: u64, key: Option<&[u8]>) {
-    if let (NOBODY | NEAR_CACHE, Some(near)) = (reader, &worker.near) {
+    if let (EVERYBODY | NEAR_CACHE, Some(near)) = (reader, &worker.near) {
         near.borrow_mut().invalidate(key);
     }
-    worker.node.trackers.tell(reader, NOBODY, key);
+    worker.node.trackers.tell(reader, EVERYBODY, key);
 }
 
 fn write_notice(out: &mut Vec<u8>, reader: u64, key: Option<&[u8]>) {
@@ -97,7 +99,7 @@ impl Trackers {
         };
         let all = self.all.lock();
         match tracker {
-            NOBODY => all.values().filter(|it| it.is_reader).for_each(tell),
+            EVERYBODY => all.values().filter(|it| it.is_reader).for_each(tell),
             tracker => all.get(&tracker).into_iter().for_each(tell),
         }
     }
@@ -126,7 +128,7 @@ impl Tracker {
         output.append(|out| {
             if self.mailbox.take(out).is_err() {
                 self.mailbox.reopen();
-                write_notice(out, NOBODY, None);
+                write_notice(out, EVERYBODY, None);
             }
         });
         output.pending_mut().rotate_left(answers);

@@ -8,8 +8,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import redis
+from redis.cache import CacheConfig
 
 from harness.servers import HOST, LocalCluster, local_cluster
+from harness.waiting import wait_for
 
 CLIENTS = Path(__file__).parent / "clients"
 PYTHON = [sys.executable, str(CLIENTS / "python_clients.py")]
@@ -60,3 +63,17 @@ def test_the_cache_aside_example_asks_its_database_once(cluster: LocalCluster) -
         "asking the database",
         "Grace",
     ]
+
+
+def test_redis_pys_own_cache_is_used_until_the_key_changes(
+    cluster: LocalCluster, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(redis.connection.CacheProxyConnection, "MIN_ALLOWED_VERSION", "7.2.0")
+    writer = redis.Redis(HOST, cluster.nodes[0].redis)
+    for node in cluster.nodes:
+        reader = redis.Redis(HOST, node.redis, protocol=3, cache_config=CacheConfig())
+        writer.set("tracked", "old")
+        assert reader.get("tracked") == b"old"
+        assert reader.get_cache().size == 1
+        writer.set("tracked", "new")
+        wait_for("the new value", lambda reader=reader: reader.get("tracked") == b"new")

@@ -32,6 +32,13 @@ pub fn part_key(part: usize, counter: &[u8]) -> Vec<u8> {
     [PREFIXES[part].as_bytes(), counter].concat()
 }
 
+/// Which part the key is, if it is one, and `split:` with the counter's name.
+pub fn as_part(key: &[u8]) -> Option<(usize, &[u8])> {
+    let part = INITIALS.iter().position(|initial| key.get(1) == Some(initial))?;
+    let tag = PREFIXES[part].strip_suffix("split:")?;
+    key.starts_with(PREFIXES[part].as_bytes()).then(|| (part, &key[tag.len()..]))
+}
+
 pub fn part_slots(slot_of: fn(&[u8]) -> u16) -> [u16; PARTS] {
     std::array::from_fn(|part| slot_of(&part_key(part, b"")))
 }

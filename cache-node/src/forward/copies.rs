@@ -8,11 +8,13 @@ use crate::session::{Port, Session};
 
 #[inline]
 pub fn are_allowed(routes: &Routes, session: &Session) -> bool {
-    let is_asked_for = match session.port {
-        Port::Plain => routes.topology().is_some_and(|topology| !topology.reads.is_primary()),
-        Port::Cluster | Port::Peer => session.context.reads_copies,
-    };
-    is_asked_for && session.bears_stale_reads()
+    match session.port {
+        Port::Plain => {
+            routes.topology().is_some_and(|it| !it.reads.is_primary())
+                && session.bears_stale_reads()
+        }
+        Port::Cluster | Port::Peer => session.context.reads_copies && !session.is_in_transaction(),
+    }
 }
 
 /// While slots move or its primary changes, a replica may lack keys that the ring gives its shard.

@@ -8,18 +8,19 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use ringcache_control::{BootId, Member};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::debug;
 
-use super::{Delivery, Envelope, Flight, Lane, Outcome, Unsent, header, max_frame_bytes};
+use super::{
+    Allowance, Delivery, Envelope, Flight, Lane, Outcome, Unsent, header, max_frame_bytes, room,
+};
 use crate::buffer::Buffer;
 use crate::limits::HOLD;
 use crate::node::Node;
 use crate::peer::{self, Purpose, Stream, frame};
-use crate::tracking::{self, NOBODY};
+use crate::tracking::{self, EVERYBODY, NOBODY};
 use crate::worker::Worker;
 
 /// A link that has owed an answer for this long takes no more frames. If its node is dead, a write
@@ -27,11 +28,15 @@ use crate::worker::Worker;
 const SUSPECT_AFTER: Duration = Duration::from_millis(100);
 /// For a node that is deposed and alive to answer what it was sent.
 const LAST_ANSWERS: Duration = Duration::from_millis(50);
-
+/// To one node. A job that waits for another shard then holds up no other job.
+const JOB_LINKS: usize = 16;
 const PING_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Links(RefCell<BTreeMap<(BootId, Lane), Rc<Link>>>);
+pub struct Links(RefCell<BTreeMap<LinkId, Rc<Link>>>);
+
+/// The number tells apart those of one lane.
+type LinkId = (BootId, Lane, usize);
 
 struct Link {
     output: RefCell<Buffer>,
@@ -48,6 +53,7 @@ struct Link {
 struct Waiter {
     flight: Flight,
     since: Instant,
+    allowance: Allowance,
 }
 
 impl Links {
@@ -60,9 +66,13 @@ impl Links {
         write: impl FnOnce(&mut Buffer, Option<&mut Unsent>),
     ) -> Delivery {
         let mut links = self.0.borrow_mut();
-        let link = links
-            .entry((to.boot, envelope.lane))
-            .or_insert_with(|| Link::open(worker, to.clone(), envelope.lane));
+        let mut id = (to.boot, envelope.lane, 0);
+        if envelope.lane == Lane::Jobs {
+            let waiting =
+                |nth| links.get(&(id.0, id.1, nth)).map_or(0, |it| it.waiters.borrow().len());
+            id.2 = (0..JOB_LINKS).min_by_key(|&nth| waiting(nth)).unwrap_or(0);
+        }
+        let link = links.entry(id).or_insert_with(|| Link::open(worker, to.clone(), id));
         let now = Instant::now();
         if link.owed_for(now) > SUSPECT_AFTER {
             return Delivery::Done(Outcome::NOT_RUN);
@@ -73,9 +83,8 @@ impl Links {
         frame::write(&mut output, |out| {
             let header_at = out.len();
             out.extend(&header::encode(envelope.context, envelope.ring_digest));
-            match envelope.has_only_reads {
-                true => unsent.begin_reads(&flight, header_at),
-                false => unsent.note_write(),
+            if envelope.has_only_reads {
+                unsent.begin_reads(&flight, header_at);
             }
             write(out, envelope.has_only_reads.then_some(&mut unsent));
             is_empty = out.len() == header_at + header::BYTES;
@@ -85,13 +94,17 @@ impl Links {
             return Delivery::Done(Outcome::NOT_RUN);
         }
         link.is_tracked.update(|was| was || envelope.context.reader != NOBODY);
-        link.expect_answer(flight.clone(), now);
+        link.expect_answer(Waiter {
+            flight: flight.clone(),
+            since: now,
+            allowance: envelope.allowance,
+        });
         Delivery::Sent(flight)
     }
 }
 
 impl Link {
-    fn open(worker: &'static Worker, to: Member, lane: Lane) -> Rc<Self> {
+    fn open(worker: &'static Worker, to: Member, id: LinkId) -> Rc<Self> {
         let link = Rc::new(Self {
             output: RefCell::new(Buffer::new(worker.node)),
             unsent: RefCell::new(Unsent::new()),
@@ -100,27 +113,27 @@ impl Link {
             is_tracked: Cell::new(false),
             task: Cell::new(None),
         });
-        tokio::task::spawn_local(link.clone().run(worker, to, lane));
+        tokio::task::spawn_local(link.clone().run(worker, to, id));
         link
     }
 
     #[inline]
-    fn expect_answer(&self, flight: Flight, since: Instant) {
-        self.waiters.borrow_mut().push_back(Waiter { flight, since });
+    fn expect_answer(&self, waiter: Waiter) {
+        self.waiters.borrow_mut().push_back(waiter);
         // The task runs after the other connections that are ready, and writes for all at once.
         if let Some(task) = self.task.take() {
             task.wake();
         }
     }
 
-    async fn run(self: Rc<Self>, worker: &'static Worker, to: Member, lane: Lane) {
+    async fn run(self: Rc<Self>, worker: &'static Worker, to: Member, id: LinkId) {
         // A task of its own, so that the link does not poll these each time that it wakes.
-        let link = self.clone();
+        let (link, (_, lane, _)) = (self.clone(), id);
         let mut watchdog = JoinSet::new();
         watchdog.spawn_local(async move {
             tokio::select! {
                 () = deposed(worker.node, to.boot) => {}
-                () = link.overdue() => {}
+                () = link.overdue(lane) => {}
             }
         });
         tokio::select! {
@@ -128,9 +141,9 @@ impl Link {
             Err(error) = self.exchange(worker, &to, lane) => debug!(%error, to = to.name, "a link ended"),
             _ = watchdog.join_next() => {}
         }
-        worker.links.0.borrow_mut().remove(&(to.boot, lane));
+        worker.links.0.borrow_mut().remove(&id);
         if self.is_tracked.get() {
-            tracking::pass_on(worker, NOBODY, None);
+            tracking::pass_on(worker, EVERYBODY, None);
         }
         for (index, waiter) in self.waiters.take().into_iter().enumerate() {
             let _ = waiter.flight.set(if index < self.sent.get() {
@@ -169,16 +182,16 @@ impl Link {
         stream: &mut impl Stream,
         input: &mut Buffer,
     ) -> Poll<io::Result<()>> {
-        let replies_in = |frame: &mut [u8]| {
-            (!tracking::take_notice(worker, frame)).then(|| Bytes::copy_from_slice(frame))
-        };
-        loop {
-            while let Some(replies) = frame::take(input, replies_in) {
-                let Some(replies) = replies else { continue };
+        let take = |frame: &mut [u8]| {
+            if !tracking::take_notice(worker, frame) {
                 self.sent.set(self.sent.get().checked_sub(1).ok_or(io::ErrorKind::InvalidData)?);
                 let waiter = self.waiters.borrow_mut().pop_front().expect("it was counted as sent");
-                let _ = waiter.flight.set(Outcome::Answered(replies));
+                let _ = waiter.flight.set(room::admit(worker.node, waiter.allowance, frame));
             }
+            io::Result::Ok(())
+        };
+        loop {
+            while frame::take(input, take).transpose()?.is_some() {}
             ready!(frame::poll_fill(cx, stream, input, max_frame_bytes(&worker.node.limits)))?;
         }
     }
@@ -187,13 +200,16 @@ impl Link {
         self.waiters.borrow().front().map_or(Duration::ZERO, |oldest| now - oldest.since)
     }
 
-    async fn overdue(&self) {
-        while let Some(left) = HOLD.checked_sub(self.owed_for(Instant::now())) {
+    async fn overdue(&self, lane: Lane) {
+        // A job may itself wait that long for its locks, and again to give them back.
+        let patience = if lane == Lane::Jobs { 3 * HOLD } else { HOLD };
+        while let Some(left) = patience.checked_sub(self.owed_for(Instant::now())) {
             sleep(left.min(PING_EVERY)).await;
             // Silence would pass for word that nothing has changed.
             if self.is_tracked.get() && self.waiters.borrow().is_empty() {
                 frame::write(&mut self.output.borrow_mut(), |_| {});
-                self.expect_answer(Flight::default(), Instant::now());
+                let (flight, allowance) = Default::default();
+                self.expect_answer(Waiter { flight, since: Instant::now(), allowance });
             }
         }
     }

@@ -6,6 +6,8 @@ use ringcache_protocol::resp::{Reply, Value, Version};
 use crate::buffer::Buffer;
 use crate::commands::{Command, Merge, Scope};
 
+pub const SUM_OVERFLOW: &str = "ERR the sum does not fit in 64 bits";
+
 #[inline]
 pub fn merge<'a>(
     command: &Command,
@@ -41,7 +43,7 @@ pub fn merge<'a>(
         }
         Merge::Sum => out.append(|out| match total.map(i128::from).sum::<i128>().try_into() {
             Ok(sum) => Reply { out, version }.integer(sum),
-            Err(_) => Reply { out, version }.error("ERR the sum does not fit in 64 bits"),
+            Err(_) => Reply { out, version }.error(SUM_OVERFLOW),
         }),
         Merge::Greatest => {
             out.append(|out| Reply { out, version }.integer(total.max().unwrap_or(0)))

@@ -14,6 +14,7 @@ mod near;
 mod owner;
 mod part;
 mod requests;
+mod room;
 mod scan;
 mod scatter;
 mod trip;
@@ -24,11 +25,13 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 pub use link::Links;
+pub use merge::SUM_OVERFLOW;
 pub use near::NearCache;
 use owner::Caller;
 pub use owner::answer_link;
 pub use requests::run_all;
 use ringcache_control::{Member, ShardId};
+use room::Allowance;
 pub use scatter::Scatter;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
@@ -43,15 +46,17 @@ use crate::session::{Context, unframe};
 use crate::worker::Worker;
 
 pub const FATE_UNKNOWN: &str =
-    "ERR lost the link to the key's owner; the command may or may not have run";
+    "ERR lost the reply of the key's owner; the command may or may not have run";
 
 /// What became of a frame of requests.
 #[derive(Clone)]
 pub enum Outcome {
     /// The replies, end to end. There may be none.
     Answered(Bytes),
-    /// The link broke, and any of them may have been run.
+    /// The link broke, or their replies had to be dropped. Any of them may have been run.
     Lost,
+    /// The first is a read whose reply needs so many bytes. None has changed anything.
+    NoRoom(usize),
 }
 
 impl Outcome {
@@ -85,9 +90,10 @@ struct Envelope<'a> {
     ring_digest: u32,
     has_only_reads: bool,
     lane: Lane,
+    allowance: Allowance,
 }
 
-/// A worker has a link for each to a node.
+/// What a link carries.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Lane {
@@ -107,8 +113,14 @@ impl Delivery {
         write: impl FnOnce(&mut Buffer),
     ) -> Self {
         let (to, ring_digest) = (routes.primary(shard), routes.ring_digest());
-        let envelope =
-            Envelope { to, context, ring_digest, has_only_reads: false, lane: Lane::Requests };
+        let envelope = Envelope {
+            to,
+            context,
+            ring_digest,
+            has_only_reads: false,
+            lane: Lane::Requests,
+            allowance: Allowance::default(),
+        };
         Self::send(worker, envelope, |out, _| write(out))
     }
 
@@ -118,8 +130,14 @@ impl Delivery {
         context: Context,
         write: impl FnOnce(&mut Buffer),
     ) -> Self {
-        let envelope =
-            Envelope { to, context, ring_digest: 0, has_only_reads: false, lane: Lane::Jobs };
+        let envelope = Envelope {
+            to,
+            context,
+            ring_digest: 0,
+            has_only_reads: false,
+            lane: Lane::Jobs,
+            allowance: Allowance::default(),
+        };
         Self::send(worker, envelope, |out, _| write(out))
     }
 

@@ -5,6 +5,7 @@
 //! the staleness that is allowed. After that, the next read goes to the owner and vouches for them
 //! again. The bound rests on this process's clock alone, whatever becomes of links and owners.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -16,6 +17,7 @@ use std::hash::BuildHasher;
 
 use crate::batch::Args;
 use crate::node::Node;
+use crate::protocol::Protocol;
 use crate::session::Context;
 
 /// The different reads of one key that are kept, such as those of a hash's fields.
@@ -26,6 +28,8 @@ const KEY_SHARE: usize = 8;
 const KEY_BYTES: usize = 160;
 const ANSWER_BYTES: usize = 160;
 const CHANGE_BUCKETS: usize = 1024;
+/// Of a binary memcached header: the client's own number for a request, which its reply repeats.
+const OPAQUE: Range<usize> = 12..16;
 
 pub struct NearCache {
     entries: LruCache<Box<[u8]>, Vec<Answer>, RandomState>,
@@ -59,7 +63,16 @@ pub struct Asked {
 impl Answer {
     fn is_to(&self, context: Context, args: &Args) -> bool {
         self.dialect == super::header::dialect(context)
-            && packed::entries(&self.words).eq(args.from(0))
+            && packed::entries(&self.words).eq(words(context, args))
+    }
+
+    fn reply_to(&self, context: Context, args: &Args) -> Bytes {
+        if context.protocol != Protocol::Binary {
+            return self.reply.clone();
+        }
+        [&self.reply[..OPAQUE.start], &args.at(0)[OPAQUE], &self.reply[OPAQUE.end..]]
+            .concat()
+            .into()
     }
 }
 
@@ -88,7 +101,10 @@ impl NearCache {
     ) -> Option<Bytes> {
         self.usable_until.get(shard.index())?.filter(|&until| now < until)?;
         let answers = self.entries.get(args.at(1))?;
-        answers.iter().find(|answer| answer.is_to(context, args)).map(|answer| answer.reply.clone())
+        answers
+            .iter()
+            .find(|answer| answer.is_to(context, args))
+            .map(|answer| answer.reply_to(context, args))
     }
 
     pub fn ask(&self) -> Asked {
@@ -120,10 +136,10 @@ impl NearCache {
         let (key, mut answers) =
             self.remove(key).unwrap_or_else(|| (key.into(), Vec::with_capacity(1)));
         if !answers.iter().any(|answer| answer.is_to(context, args)) {
-            let (mut words, dialect) = (Vec::new(), super::header::dialect(context));
-            args.from(0).for_each(|word| packed::push(&mut words, &[word]));
-            words.shrink_to_fit();
-            answers.push(Answer { dialect, words, reply: Bytes::copy_from_slice(reply) });
+            let (mut asked, dialect) = (Vec::new(), super::header::dialect(context));
+            words(context, args).for_each(|word| packed::push(&mut asked, &[word]));
+            asked.shrink_to_fit();
+            answers.push(Answer { dialect, words: asked, reply: Bytes::copy_from_slice(reply) });
         }
         while answers.len() > 1 && (answers.len() > ANSWERS_PER_KEY || size(&key, &answers) > most)
         {
@@ -161,6 +177,12 @@ impl NearCache {
         self.charge.set(self.charge.bytes() - size(&key, &answers));
         Some((key, answers))
     }
+}
+
+fn words<'a>(context: Context, args: &Args<'a>) -> impl Iterator<Item = &'a [u8]> {
+    let name =
+        if context.protocol == Protocol::Binary { &args.at(0)[..OPAQUE.start] } else { args.at(0) };
+    std::iter::once(name).chain(args.from(1))
 }
 
 fn size(key: &[u8], answers: &[Answer]) -> usize {

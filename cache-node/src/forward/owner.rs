@@ -52,36 +52,38 @@ pub async fn answer_link(
     let (mut batch, max_bytes) = (Batch::new(node), max_frame_bytes(&node.limits));
     let mut is_tracked = false;
     loop {
-        let mut answer_frame = |requests: &mut [u8]| {
-            frame::write(&mut output, |out| {
-                is_tracked |= answer(worker, caller, requests, &mut batch, out)
-            });
-            output.len() < REPLY_BATCH_BYTES
+        // Of a frame that is too long, enough is read to refuse the request that makes it so.
+        let answered = match frame::first(&mut input, max_bytes) {
+            Some((job, unread)) if lane == Lane::Jobs => {
+                is_tracked |= Box::pin(answer_job(worker, caller, job, &mut output)).await;
+                Some(unread)
+            }
+            Some((requests, unread)) => {
+                frame::write(&mut output, |out| {
+                    is_tracked |= answer(worker, caller, requests, &mut batch, out);
+                });
+                Some(unread)
+            }
+            None => None,
         };
-        let has_room = match lane {
-            Lane::Requests => frame::take(&mut input, &mut answer_frame),
-            Lane::Jobs => match frame::first(&input) {
-                Some(job) => {
-                    is_tracked |= Box::pin(answer_job(worker, caller, job, &mut output)).await;
-                    frame::take(&mut input, |_| false)
-                }
-                None => None,
-            },
-        };
-        if has_room == Some(true) {
-            continue;
+        if let Some(unread) = answered {
+            frame::discard(&mut stream, &mut input, unread).await?;
+            if output.len() < REPLY_BATCH_BYTES {
+                continue;
+            }
         }
         if is_tracked {
             node.store.invalidate_expired(now());
             tracker.put_notices_first(&mut output);
         }
         output.drain(&mut stream).await?;
-        if has_room == Some(false) {
+        if answered.is_some() {
             output.relax();
             tokio::task::yield_now().await;
             continue;
         }
-        poll_fn(|cx| match frame::poll_fill(cx, &mut stream, &mut input, max_bytes) {
+        input.relax();
+        poll_fn(|cx| match input.poll_fill(cx, &mut stream) {
             Poll::Pending if is_tracked => tracker.mailbox.poll_ready(cx).map(Ok),
             read => read,
         })

@@ -7,15 +7,16 @@ use arrayvec::ArrayVec;
 use bytes::Bytes;
 use ringcache_protocol::resp::Version;
 use ringcache_store::Charge;
+use tokio::time::sleep;
 
 use super::merge::merge;
 use super::part::{Part, Splitter};
 use super::trip::{Trip, near_cache_for};
-use super::{NearCache, scan};
+use super::{NearCache, room, scan};
 use crate::batch::{Args, Batch, Request};
 use crate::buffer::Buffer;
 use crate::commands::{self, Command, Kind, Scope, reply_too_large};
-use crate::limits::{BATCH_REQUESTS, REPLY_BATCH_BYTES};
+use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES, RETRY};
 use crate::node::Node;
 use crate::protocol::Protocol;
 use crate::routes::Routes;
@@ -97,6 +98,10 @@ impl Scatter {
             scan::across_shards(worker, session, batch.args(first, input), out).await;
             return batch.mark_answered(1);
         }
+        if let (Some(bytes), None) = (self.trip.wanted_bytes, &self.trip.reserved) {
+            out.relax();
+            Box::pin(self.reserve(worker.node, bytes)).await;
+        }
         let routes = worker.routes();
         let splitter = Splitter {
             routes: &routes,
@@ -135,13 +140,25 @@ impl Scatter {
             self.round_trip(worker, &routes, session, source).await;
             self.update_charge();
             if self.parts[self.first_open].reply.is_some() {
-                self.stuck_since = None;
+                (self.stuck_since, self.trip.reserved) = (None, None);
             } else if !std::mem::take(&mut self.trip.has_tried_in_vain) {
                 worker.pause(self.stuck_since.get_or_insert_with(Instant::now).elapsed()).await;
             }
             self.refuse_if_too_large(worker.node, source);
         }
         self.answer_complete(session.context.version, batch, out);
+    }
+
+    /// Gives up when the request has waited for as long as it may.
+    async fn reserve(&mut self, node: &Node, bytes: usize) {
+        let since = *self.stuck_since.get_or_insert_with(Instant::now);
+        while since.elapsed() <= HOLD {
+            if room::has_room(node, bytes) {
+                self.trip.reserved = Some(node.buffers.charge(bytes));
+                return;
+            }
+            sleep(RETRY).await;
+        }
     }
 
     #[inline]
@@ -173,7 +190,9 @@ impl Scatter {
                 (Kind::Write, None) => break,
                 (_, Some(id)) if command.reading.may_be_shared() => {
                     let shard = part.shard(routes).filter(|_| !written.contains(&id));
-                    part.reply = shard.and_then(|it| near.get(it, session.context, &args, now));
+                    part.reply = shard
+                        .and_then(|it| near.get(it, session.context, &args, now))
+                        .filter(|it| room::has_room(worker.node, it.len()));
                     self.held_bytes += part.reply.as_ref().map_or(0, Bytes::len);
                     let stats = worker.stats;
                     if part.reply.is_some() { &stats.near_hits } else { &stats.near_misses }.add(1);
@@ -218,6 +237,8 @@ impl Scatter {
             let start = self.parts.len();
             self.parts.extend(planned.by_ref().take(gather.parts.len()));
             if let Some(at) = index.checked_sub(self.answered)
+                // An increment stays with its part, which later requests may have visited.
+                && !matches!(gather.command.scope, Scope::Parts { .. })
                 && self.parts[start..].iter().all(|part| part.reply.is_none())
             {
                 let request = &batch.unanswered()[at];
@@ -236,6 +257,7 @@ impl Scatter {
         self.requests.clear();
         self.parts.clear();
         self.parts.shrink_to(BATCH_REQUESTS);
+        (self.trip.wanted_bytes, self.trip.reserved) = (None, None);
         (self.answered, self.first_open, self.held_bytes, self.shuns_copies) = (0, 0, 0, false);
     }
 
@@ -274,7 +296,7 @@ impl Scatter {
         self.update_charge();
     }
 
-    fn update_charge(&mut self) {
+    pub(super) fn update_charge(&mut self) {
         let lists = self.parts.capacity() * size_of::<Part>() + self.trip.bytes();
         self.charge.set(self.held_bytes + lists);
     }

@@ -5,15 +5,15 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use ringcache_control::ShardId;
+use ringcache_store::Charge;
 
 use super::near::Asked;
 use super::part::write_part;
 use super::scatter::{HELD_BYTES, Scatter, Source};
 use super::unsent::Ride;
-use super::{Delivery, Envelope, FATE_UNKNOWN, Lane, NearCache, Outcome, copies};
+use super::{Allowance, Delivery, Envelope, FATE_UNKNOWN, Lane, NearCache, Outcome, copies, room};
 use crate::commands::{Command, Kind, Reading, Wait};
 use crate::limits::{BATCH_REQUESTS, HOLD, REPLY_BATCH_BYTES};
-use crate::protocol::Protocol;
 use crate::routes::Routes;
 use crate::session::{Session, unframe};
 use crate::tracking::NEAR_CACHE;
@@ -30,12 +30,17 @@ pub struct Trip {
     rides: Vec<(usize, Ride)>,
     /// A shortcut has failed, so there is no reason to pause before going the long way.
     pub has_tried_in_vain: bool,
+    /// A reply of so many bytes was dropped. The batch's others are taken to be as long.
+    pub wanted_bytes: Option<usize>,
+    /// For the first open part's reply.
+    pub reserved: Option<Charge>,
 }
 
 struct Frame {
     shard: ShardId,
     /// In `sent`.
     parts: Range<usize>,
+    rides: Range<usize>,
     is_to_copy: bool,
     delivery: Delivery,
 }
@@ -72,7 +77,7 @@ impl Scatter {
         worker.stats.merged_reads.add(trip.rides.len() as u64);
 
         let is_overdue = self.stuck_since.is_some_and(|since| since.elapsed() > HOLD);
-        for Frame { shard, parts, is_to_copy, delivery } in trip.frames.drain(..) {
+        for Frame { shard, parts, rides, is_to_copy, delivery } in trip.frames.drain(..) {
             let group = &trip.sent[parts];
             match delivery.outcome().await {
                 Outcome::Answered(replies) if !replies.is_empty() => {
@@ -85,6 +90,13 @@ impl Scatter {
                         self.keep(&mut near.borrow_mut(), asked, shard, session, source, group);
                     }
                 }
+                Outcome::NoRoom(_) if is_overdue => {
+                    self.fail(source, &group[..1], Wait::ForBuffers.error())
+                }
+                Outcome::NoRoom(bytes) => {
+                    trip.wanted_bytes = trip.wanted_bytes.max(Some(bytes));
+                    trip.reserved.take_if(|it| it.bytes() < bytes);
+                }
                 _ if is_to_copy && !group.is_empty() => {
                     (self.shuns_copies, trip.has_tried_in_vain) = (true, true)
                 }
@@ -96,16 +108,32 @@ impl Scatter {
                 // A read that is sent again must not see a write that came after it.
                 Outcome::Lost => self.fail(source, &group[..self.writes_end(group)], FATE_UNKNOWN),
             }
-        }
-        for (index, Ride { flight, nth }) in trip.rides.drain(..) {
-            // Many rides on one long reply must not make the client's output that many times as long.
-            if self.held_bytes <= HELD_BYTES || index == self.first_open {
-                self.parts[index].reply = flight.wait().await.nth_reply(nth);
-                self.held_bytes += self.parts[index].reply.as_ref().map_or(0, Bytes::len);
+            if !rides.is_empty() {
+                Box::pin(self.take_rides(worker, &trip.rides[rides], group)).await;
             }
         }
         trip.sent.clear();
+        trip.rides.clear();
         self.trip = trip;
+    }
+
+    /// `sent` are the other reads of their frame.
+    async fn take_rides(&mut self, worker: &Worker, rides: &[(usize, Ride)], sent: &[usize]) {
+        for &(index, ref ride) in rides {
+            // Many rides on one long reply must not make the client's output that many times as long.
+            let fits =
+                |it: &Bytes| self.held_bytes <= HELD_BYTES && room::has_room(worker.node, it.len());
+            let Some(reply) = ride.flight.wait().await.nth_reply(ride.nth).filter(fits) else {
+                // It will be asked again, and the reads after it must not give older values.
+                for &later in sent.iter().filter(|&&later| later > index) {
+                    self.held_bytes -= self.parts[later].reply.take().map_or(0, |it| it.len());
+                }
+                return;
+            };
+            self.held_bytes += reply.len();
+            self.parts[index].reply = Some(reply);
+            self.update_charge();
+        }
     }
 
     fn group_open_parts(&self, routes: &Routes, groups: &mut Vec<Vec<usize>>) {
@@ -130,7 +158,7 @@ impl Scatter {
         routes: &Routes,
         session: &Session,
         source: Source,
-        Trip { groups, sent, frames, rides, .. }: &mut Trip,
+        Trip { groups, sent, frames, rides, reserved, .. }: &mut Trip,
     ) {
         let mut context = session.context;
         if near_cache_for(worker, session).is_some() {
@@ -153,6 +181,15 @@ impl Scatter {
                 context,
                 ring_digest: routes.ring_digest(),
                 lane: Lane::Requests,
+                allowance: Allowance {
+                    repeatable: group.iter().rfold(0, |bits, &at| {
+                        bits << 1 | u128::from(self.command_of(at).kind == Kind::Read)
+                    }),
+                    reserved_bytes: reserved
+                        .as_ref()
+                        .filter(|_| group[0] == self.first_open)
+                        .map_or(0, Charge::bytes),
+                },
                 has_only_reads: self.stuck_since.is_none()
                     && readings.all(|it| it != Reading::Exact),
             };
@@ -166,10 +203,7 @@ impl Scatter {
                     let args = source.batch.args(request, source.input);
                     write_part(out, command, &args, part);
                     let id = || request.sole_key(&args).filter(|_| command.reading.may_be_shared());
-                    match unsent
-                        .as_mut()
-                        .and_then(|it| it.merge(out, start, id(), group.len() == 1))
-                    {
+                    match unsent.as_mut().and_then(|it| it.merge(out, start, id())) {
                         Some(ride) => rides.push((index, ride)),
                         None => sent.push(index),
                     }
@@ -182,7 +216,13 @@ impl Scatter {
             if (sent.len(), rides.len()) == (first, first_ride) {
                 sent.extend(&*group);
             }
-            frames.push(Frame { shard, parts: first..sent.len(), is_to_copy, delivery });
+            frames.push(Frame {
+                shard,
+                parts: first..sent.len(),
+                rides: first_ride..rides.len(),
+                is_to_copy,
+                delivery,
+            });
             group.clear();
         }
     }
@@ -211,7 +251,6 @@ impl Scatter {
         }
     }
 
-    /// An owner that has lost its lease fails the reads before a write. Only in RESP does that show.
     fn keep(
         &self,
         near: &mut NearCache,
@@ -221,11 +260,11 @@ impl Scatter {
         source: Source,
         group: &[usize],
     ) {
-        let is_resp = source.protocol == Protocol::Resp;
-        for &index in &group[if is_resp { 0 } else { self.writes_end(group) }..] {
+        for &index in group {
             let part = &self.parts[index];
             let args = self.args_of(source, part);
-            if let Some(reply) = part.reply.as_ref().filter(|it| !(is_resp && it.starts_with(b"-")))
+            if let Some(reply) =
+                part.reply.as_ref().filter(|it| source.protocol.is_surely_no_error(it))
                 && self.command_of(index).reading.may_be_shared()
                 && self.request_of(source, part).sole_key(&args).is_some()
             {

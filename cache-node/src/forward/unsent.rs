@@ -1,6 +1,8 @@
 //! The reads that wait to go out on a link. One that is just like another takes that one's reply.
 //!
 //! The other has not been sent, so it runs after both were asked for, and its reply is not old.
+//! A client's reads still run in its order, so one never takes the reply to a read that goes out
+//! before the client's last.
 
 use std::ops::Range;
 
@@ -17,8 +19,8 @@ pub struct Unsent {
     frames: Vec<(Flight, usize)>,
     /// Counts the times that the link has written. Reads of an earlier round have gone out.
     round: u64,
-    /// The frames before this one come before a write.
-    after_write: usize,
+    /// Where in the output the last read of the frame that is being written lies, merged or not.
+    last_at: u32,
     /// Of the frame that is being written.
     count: u16,
 }
@@ -42,51 +44,41 @@ pub struct Ride {
 impl Unsent {
     pub fn new() -> Self {
         let reads = Box::new(std::array::from_fn(|_| Read::default()));
-        Self { reads, frames: Vec::new(), round: 1, after_write: 0, count: 0 }
+        Self { reads, frames: Vec::new(), round: 1, last_at: 0, count: 0 }
     }
 
     pub fn begin_reads(&mut self, flight: &Flight, header_at: usize) {
         self.frames.push((flight.clone(), header_at));
-        self.count = 0;
-    }
-
-    pub fn note_write(&mut self) {
-        self.after_write = self.frames.len();
+        (self.count, self.last_at) = (0, 0);
     }
 
     pub fn clear(&mut self) {
         self.frames.clear();
-        (self.round, self.after_write) = (self.round + 1, 0);
+        self.round += 1;
     }
 
     /// Takes back the read that `out` has from `start` on, if it can ride with another. `id` is its
-    /// key's, if its reply may be shared. One that has others in its frame never overtakes a write,
-    /// which those others would see.
+    /// key's, if its reply may be shared.
     #[inline]
-    pub fn merge(
-        &mut self,
-        out: &mut Buffer,
-        start: usize,
-        id: Option<u64>,
-        is_alone: bool,
-    ) -> Option<Ride> {
+    pub fn merge(&mut self, out: &mut Buffer, start: usize, id: Option<u64>) -> Option<Ride> {
         let (bytes, frame, nth) = (out.pending(), self.frames.len() - 1, self.count);
         if let Some(id) = id {
-            let read = &mut self.reads[id as u8 as usize % BUCKETS];
+            let read = &mut self.reads[id as usize % BUCKETS];
             let header = |frame: usize| &bytes[self.frames[frame].1..][..header::BYTES];
             let other = read.frame as usize;
             if (read.round, read.id) == (self.round, id)
-                && (is_alone || other >= self.after_write)
+                && read.bytes.start >= self.last_at
                 && bytes[read.bytes.start as usize..read.bytes.end as usize] == bytes[start..]
                 && header(other) == header(frame)
             {
                 out.truncate(start);
+                self.last_at = read.bytes.start;
                 return Some(Ride { flight: self.frames[other].0.clone(), nth: read.nth.into() });
             }
             let bytes = start as u32..bytes.len() as u32;
             *read = Read { round: self.round, id, bytes, frame: frame as u32, nth };
         }
-        self.count += 1;
+        (self.count, self.last_at) = (self.count + 1, start as u32);
         None
     }
 }

@@ -25,7 +25,8 @@ pub struct HotKey {
     /// Of one node's reads, or of its writes.
     pub share: f64,
     pub database: u8,
-    pub slot: u16,
+    /// A split counter has none.
+    pub slot: Option<u16>,
     pub shard: Option<ShardId>,
     /// With all but printable ASCII escaped.
     pub key: String,
@@ -50,8 +51,11 @@ pub async fn of_cluster(node: &Node, count: usize) -> Report {
             continue;
         };
         for key in keys {
-            let (id, rate, shard) =
-                ((key.is_write, key.id), key.per_second, routes.owner(key.slot));
+            let (id, rate, shard) = (
+                (key.is_write, key.id),
+                key.per_second,
+                key.slot.and_then(|slot| routes.owner(slot)),
+            );
             sums.entry(id)
                 .and_modify(|it| it.per_second += rate)
                 .or_insert(HotKey { shard, ..key });

@@ -9,6 +9,7 @@ use rapidhash::RapidHashMap;
 use ringcache_store::{Budget, Charge, Key, Millis, Space};
 
 use super::HotKey;
+use crate::commands::split_counters::as_part;
 use crate::commands::{Command, Kind, Scope};
 use crate::node::{Node, now};
 
@@ -61,7 +62,7 @@ struct Table {
 struct Tally {
     count: u64,
     space: Space,
-    slot: u16,
+    slot: Option<u16>,
     is_cut: bool,
     shown: Box<[u8]>,
 }
@@ -82,7 +83,16 @@ impl Sampling {
             !matches!(command.scope, Scope::Script | Scope::Watch) && !command.is_preparation();
         if is_use && !keys.is_empty() {
             let table = &mut window.tables[usize::from(command.kind == Kind::Write)];
-            table.add(keys[rand::random_range(0..keys.len())], weight * keys.len() as u64);
+            let (key, weight) =
+                (keys[rand::random_range(0..keys.len())], weight * keys.len() as u64);
+            match as_part(key.bytes()) {
+                None => table.add(key, Some(key.slot()), weight),
+                // Each read of a counter visits all its parts.
+                Some((1.., _)) if command.kind == Kind::Read => {}
+                Some((_, name)) => {
+                    table.add(node.store.key(name).within(key.space()), None, weight)
+                }
+            }
         }
         if window.samples.is_multiple_of(SAMPLES_PER_WINDOW / 8)
             && window.samples > SAMPLES_PER_WINDOW
@@ -153,7 +163,7 @@ impl State {
 }
 
 impl Table {
-    fn add(&mut self, key: Key, weight: u64) {
+    fn add(&mut self, key: Key, slot: Option<u16>, weight: u64) {
         self.total += weight;
         if self.keys.len() == TABLE_KEYS {
             let mut counts = Vec::from_iter(self.keys.iter().map(|(&id, it)| (it.count, id)));
@@ -163,7 +173,7 @@ impl Table {
         let tally = self.keys.entry(key.place().id()).or_insert_with(|| Tally {
             count: 0,
             space: key.space(),
-            slot: key.slot(),
+            slot,
             is_cut: key.bytes().len() > SHOWN_BYTES,
             shown: key.bytes()[..key.bytes().len().min(SHOWN_BYTES)].into(),
         });

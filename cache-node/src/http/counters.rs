@@ -12,8 +12,8 @@ use crate::worker::Worker;
 
 pub const PREFIX: &str = "/v1/counters/";
 pub const METHODS: &str = "GET, HEAD, POST, PUT, DELETE";
-const USAGE: &str = "a counter takes no body: GET it, POST with ?by=INTEGER to add, PUT with \
-    ?ttl=SECONDS to make it expire, or DELETE it";
+const USAGE: &str = "GET a counter, POST with only ?by=INTEGER to add, PUT with only \
+    ?ttl=SECONDS to make it expire, or DELETE it; none of these takes a body";
 
 pub async fn run(
     worker: &'static Worker,

@@ -203,7 +203,7 @@ fn respond(reply: Bytes) -> Result<Response, Refusal> {
 
 fn refusal(error: &str) -> Refusal {
     let (code, message) = error.split_once(' ').unwrap_or_default();
-    let is_conflict = code == "WRONGTYPE" || error == OVERFLOW;
+    let is_conflict = code == "WRONGTYPE" || [OVERFLOW, forward::SUM_OVERFLOW].contains(&error);
     (
         if is_conflict { StatusCode::CONFLICT } else { StatusCode::SERVICE_UNAVAILABLE },
         message.into(),

@@ -24,9 +24,26 @@ pub fn write(out: &mut Buffer, write: impl FnOnce(&mut Buffer)) {
     out.pending_mut()[start..][..HEADER_BYTES].copy_from_slice(&len.to_le_bytes());
 }
 
-/// If all of it is there.
-pub fn first(input: &Buffer) -> Option<&[u8]> {
-    input.pending().get(HEADER_BYTES..size_of_first(input))
+/// The first frame, once all of it or `max_bytes` of it is there, and how much is still to come.
+#[inline]
+pub fn first(input: &mut Buffer, max_bytes: usize) -> Option<(&mut [u8], usize)> {
+    let size = size_of_first(input);
+    let unread = size.saturating_sub(input.len());
+    Some((input.pending_mut().get_mut(HEADER_BYTES..size.min(max_bytes))?, unread))
+}
+
+/// Removes what [`first`] gave, and the rest of that frame.
+#[inline]
+pub async fn discard(
+    stream: &mut impl Stream,
+    input: &mut Buffer,
+    unread: usize,
+) -> io::Result<()> {
+    input.consume(size_of_first(input) - unread);
+    if unread > 0 {
+        Box::pin(tokio::io::copy(&mut stream.take(unread as u64), &mut tokio::io::sink())).await?;
+    }
+    Ok(())
 }
 
 /// Gives the first frame of `input` to `handle` and removes it, if all of it is there.

@@ -24,7 +24,8 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const HINT: &str = "write it as HOST or HOST:PORT, with no password";
-        let text = text.trim().trim_start_matches("redis://").trim_end_matches('/');
+        let text =
+            text.trim().trim_start_matches("redis://").trim_end_matches("/0").trim_end_matches('/');
         let is_bare = text.ends_with(']') || text.parse::<Ipv6Addr>().is_ok();
         let (name, port) = match text.rsplit_once(':').filter(|_| !is_bare) {
             Some((name, port)) => (name, port.parse().map_err(|_| HINT)?),

@@ -1,8 +1,8 @@
 //! Connections between nodes, over mutual TLS, and from sidecars, through the [`door`].
 //!
 //! One side says [`Hello`] and the other answers with a [`Welcome`], each as a frame of JSON. The
-//! link then carries forwarded requests ([`crate::forward`]), a stream ([`crate::replication`]) or
-//! messages ([`crate::pubsub`]).
+//! link then carries forwarded requests ([`crate::forward`]), a stream ([`crate::replication`]),
+//! messages ([`crate::pubsub`]), topologies ([`crate::sidecar`]) or a report ([`crate::hot_keys`]).
 
 pub mod door;
 pub mod frame;
@@ -154,31 +154,26 @@ async fn oblige(
     from: Option<BootId>,
 ) -> io::Result<()> {
     let node = worker.node;
-    match (purpose, from) {
-        (Purpose::Replicate { position }, Some(from)) => {
-            return feed(worker, stream, from, position, None).await;
-        }
-        (Purpose::Import { id }, Some(from)) => {
-            return feed(worker, stream, from, None, Some(id)).await;
-        }
-        (Purpose::Replicate { .. } | Purpose::Import { .. }, None) => {
-            return refuse(&mut stream, "only a node of the cluster is sent its stream").await;
-        }
-        _ => frame::send_json(&mut stream, &Welcome::Proceed).await?,
+    if !matches!(purpose, Purpose::Replicate { .. } | Purpose::Import { .. }) {
+        frame::send_json(&mut stream, &Welcome::Proceed).await?;
     }
-    match purpose {
-        Purpose::Forward { lane, reply_bytes } => {
+    match (purpose, from) {
+        (Purpose::Forward { lane, reply_bytes }, _) => {
             forward::answer_link(worker, stream, lane, from.is_none(), reply_bytes).await
         }
-        Purpose::Subscribe => pubsub::serve_link(node, stream, from).await,
-        Purpose::Topology => sidecar::inform(node, stream).await,
-        Purpose::HotKeys { count } => {
+        (Purpose::Subscribe, _) => pubsub::serve_link(node, stream, from).await,
+        (Purpose::Topology, _) => sidecar::inform(node, stream).await,
+        (Purpose::HotKeys { count }, _) => {
             frame::send_json(&mut stream, &node.hot_keys.top(count)).await
         }
-        Purpose::ClusterHotKeys { count } => {
+        (Purpose::ClusterHotKeys { count }, _) => {
             frame::send_json(&mut stream, &hot_keys::of_cluster(node, count).await).await
         }
-        Purpose::Replicate { .. } | Purpose::Import { .. } => Ok(()),
+        (Purpose::Replicate { position }, Some(from)) => {
+            feed(worker, stream, from, position, None).await
+        }
+        (Purpose::Import { id }, Some(from)) => feed(worker, stream, from, None, Some(id)).await,
+        (_, None) => refuse(&mut stream, "only a node of the cluster is sent its stream").await,
     }
 }
 

@@ -55,14 +55,14 @@ pub struct Args {
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {
     quantity::parse(text)
-        .filter(|&bytes| bytes >= 64 << 10)
-        .ok_or("write it like 16Mi or 1G, and at least 64Ki")
+        .filter(|&bytes| bytes == 0 || bytes >= 64 << 10)
+        .ok_or("write it like 16Mi or 1G, and at least 64Ki, or 0 for none")
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     ensure!(
-        args.near_cache <= Some(args.memory / 2),
-        "--near-cache may have half of --memory, which is {}",
+        args.near_cache <= Some(args.memory / 4),
+        "--near-cache may have a quarter of --memory, which is {}",
         quantity::format(args.memory)
     );
     args.keys.check()?;
@@ -75,7 +75,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let upstream = Upstream {
         seed: args.cluster,
         keys: args.keys,
-        near_cache: args.near_cache.map(|bytes| (bytes as usize, staleness)),
+        near_cache: args
+            .near_cache
+            .filter(|&bytes| bytes > 0)
+            .map(|bytes| (bytes as usize, staleness)),
         location: Location { machine, zone },
         seed_ip: Default::default(),
         doubt: Notify::new(),

@@ -48,8 +48,8 @@ pub async fn inform(node: &Node, mut stream: impl Stream) -> io::Result<()> {
     loop {
         let topology = orders.borrow_and_update().topology.clone();
         let topology = topology.ok_or(io::ErrorKind::NotConnected)?;
-        let (is_new, pause) =
-            (told.replace(topology.epoch) != told, heartbeat(topology.failover_timeout));
+        let (is_new, pause) = (told != Some(topology.epoch), heartbeat(topology.failover_timeout));
+        told = Some(topology.epoch);
         let news = is_new.then_some(News { topology, is_ranged: node.settings.is_ranged });
         frame::send_json(&mut stream, &news).await?;
         let _ = timeout(pause, orders.changed()).await;

@@ -72,7 +72,10 @@ pub async fn run(worker: &'static Worker, session: &mut Session, request: &[u8],
     out.extend(&[0]);
     let (start, mut requests) = (out.len(), Requests::new(request));
     let ran = async {
-        let args = requests.next_args().filter(|args| args.len() == 4).ok_or(Error::SYNTAX)?;
+        let args = requests
+            .next_args()
+            .filter(|args| args.len() == 4)
+            .ok_or("ERR the request is too large for the cluster's nodes")?;
         let job = Job::read(&args);
         let survey = Survey::of(worker, session.port, job)?;
         scratch::run(worker, session, job, &survey.keys, out).await

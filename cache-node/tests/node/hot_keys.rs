@@ -90,3 +90,22 @@ fn a_pipeline_is_merged_but_not_across_its_own_writes_or_databases() {
         client.pipeline(vec![request!["GET", "large"]; 20]).iter().all(|it| it.text().len() == MIB)
     );
 }
+
+#[test]
+fn a_read_is_not_merged_with_one_that_runs_before_the_clients_last() {
+    let node = Server::start(&[]);
+    let sidecar = Sidecar::start(node.redis, &[]);
+    sidecar.client().pipeline(["GET version", "GET data", "GET version"].map(Client::encode_line));
+    assert_eq!(node.calls("get"), 3);
+}
+
+#[test]
+fn a_split_counter_is_one_row() {
+    let local = Local::three_shards(&[]);
+    let mut client = local.nodes[0].client();
+    let count = || _ = [client.call("SPLIT.INCRBY views 1"), client.call("SPLIT.GET views")];
+    throughout([count], || {
+        let rows = [["read", "-", "split:views"], ["write", "-", "split:views"]];
+        wait_until("it is seen", || hot_keys(&local.nodes[0].redis.to_string()) == rows);
+    });
+}

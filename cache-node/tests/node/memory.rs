@@ -1,6 +1,6 @@
 //! A node stays within `--memory`, and uses most of it for keys.
 
-use crate::support::{Client, KIB, MIB, Node, Server};
+use crate::support::{Client, KIB, MIB, Node, Server, Sidecar, request, wait_until};
 
 const KEY_BYTES: usize = 20;
 
@@ -101,4 +101,25 @@ fn ten_thousand_connections_to_a_full_node_stay_within_the_limit() {
     clients.iter_mut().for_each(|client| client.send(b"PING\r\n"));
     clients.iter_mut().for_each(|client| assert_eq!(client.read(), "+PONG"));
     assert_peak_of_a_release_within(&node, 128 * MIB);
+}
+
+#[test]
+fn long_replies_to_slow_clients_of_a_sidecar_stay_within_its_limit_and_all_arrive() {
+    let node = Server::start(&[]);
+    node.client().set_all((0..40).map(|n| n.to_string()), &vec![b'x'; MIB]);
+    for near_cache in ["--near-cache=0", "--near-cache=8Mi"] {
+        let sidecar = Sidecar::start(node.redis, &["--memory=32Mi", near_cache]);
+        let mut clients = Vec::from_iter((0..40).map(|_| sidecar.client()));
+        let asked = node.calls("get");
+        for (nth, client) in clients.iter_mut().enumerate() {
+            client.send(&[request!["GET", nth.to_string()], request!["GET", "0"]].concat());
+        }
+        wait_until("the replies have come", || node.calls("get") >= asked + 39);
+        std::thread::scope(|scope| {
+            for client in &mut clients {
+                scope.spawn(|| (0..2).for_each(|_| assert_eq!(client.read().text().len(), MIB)));
+            }
+        });
+        assert_peak_of_a_release_within(&sidecar, 32 * MIB);
+    }
 }

@@ -1,5 +1,6 @@
 //! The sidecar's near cache.
 
+use std::io::Read;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -163,4 +164,21 @@ fn no_read_is_older_than_the_bound_while_links_stall_and_break_and_slots_move() 
     let (checked, oldest) = (ages.len(), ages.iter().max().unwrap());
     println!("{checked} reads, {hits} from the near cache; the oldest by {oldest:?}");
     assert!(hits > 0 && *oldest > Duration::ZERO, "no read was stale, so the bound was not tried");
+}
+
+#[test]
+fn binary_memcached_reads_are_kept_whatever_number_the_client_gives_them() {
+    let node = Server::start(&[]);
+    node.client().call("SET a x");
+    let sidecar = Sidecar::start(node.redis, &[NEAR, PATIENT]);
+    let mut client = Client::connect(sidecar.memcached);
+    for number in 0..10u8 {
+        let (mut request, mut reply) = ([0; 25], [0; 29]);
+        (request[0], request[3], request[11], request[15], request[24]) =
+            (0x80, 1, 1, number, b'a');
+        client.send(&request);
+        client.stream().read_exact(&mut reply).unwrap();
+        assert_eq!([reply[7], reply[15], reply[28]], [0, number, b'x']);
+    }
+    assert_eq!(node.calls("binary_get"), 1);
 }

@@ -144,3 +144,17 @@ fn no_key_is_missed_while_slots_move() {
     throughout(tasks, || ["--shards 3", "--shards 1"].into_iter().for_each(|it| local.scale(it)));
     assert!(local.calls("get").iter().all(|&count| count > 0));
 }
+
+#[test]
+fn a_replica_tells_a_tracking_client_of_changes_and_of_losing_its_primary() {
+    let cluster = Cluster::new();
+    let [mut primary, replica] = shard(&cluster, |_| {});
+    let mut client = replica.cluster_client();
+    client.pipeline(["HELLO 3", "READONLY", "CLIENT TRACKING on"].map(Client::encode_line));
+    assert_eq!(client.call("GET a"), "$1|1");
+    primary.client().call("SET a 2");
+    assert_eq!(client.read(), ">2|$10|invalidate|*1|$1|a");
+    assert_eq!(client.call("GET a"), "$1|2");
+    primary.server.process.kill();
+    assert_eq!(client.read(), ">2|$10|invalidate|_");
+}

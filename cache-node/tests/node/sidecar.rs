@@ -168,3 +168,43 @@ fn it_waits_for_a_cluster_that_has_no_topology_yet() {
     wait_until("it is ready", || sidecar.is_ready());
     assert_eq!(sidecar.client().call("INCR n"), ":1");
 }
+
+#[test]
+fn a_request_that_is_too_long_for_the_nodes_fails_alone() {
+    let node = Server::start(&["--memory=32Mi"]);
+    let (sidecar, large) = (Sidecar::start(node.redis, &[]), vec![b'x'; 10 * MIB]);
+    let requests = [
+        request!["INCR", "n"],
+        request!["SET", "a", large],
+        request!["HGET", "a", large],
+        request!["INCR", "n"],
+    ];
+    let replies = sidecar.client().pipeline(requests);
+    assert!(replies[1..3].iter().all(|it| it.starts_with("-ERR Protocol error")), "{replies:?}");
+    assert_eq!([replies[0].integer(), replies[3].integer()], [1, 2]);
+}
+
+#[test]
+fn a_job_that_waits_for_a_frozen_shard_holds_up_no_other() {
+    let mut cluster = Supervised::start(3, 1, 30_000);
+    cluster.stop_control();
+    let sidecar = Sidecar::start(cluster.nodes[0].redis, &[]);
+    let key_of = |shard: usize, nth| {
+        let mut owner = cluster.nodes[2 * shard].cluster_client();
+        // A job goes to the owner of its least key.
+        (0..)
+            .map(|n| format!("{shard}-{n}"))
+            .filter(|key| owner.call(&format!("EXISTS {key}")) == ":0")
+            .nth(nth)
+            .unwrap()
+    };
+    let copy = |from, to| request!["COPY", from, to];
+    let (stuck, free) = (copy(key_of(0, 0), key_of(2, 0)), copy(key_of(0, 1), key_of(1, 0)));
+    signal("STOP", cluster.nodes[4].pid);
+    let mut waiting = sidecar.client();
+    waiting.send(&stuck);
+    wait_until("the job has begun", || cluster.nodes[0].calls("node_lock") > 0);
+    assert_eq!(sidecar.client().exchange(&free), ":0");
+    signal("CONT", cluster.nodes[4].pid);
+    assert_eq!(waiting.read(), ":0");
+}

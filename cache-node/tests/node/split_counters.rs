@@ -26,9 +26,11 @@ fn the_sum_has_every_acknowledged_increment_and_no_other_through_scaling() {
     let tasks = [sidecar.client(), local.nodes[0].client()].map(|mut client| {
         move || {
             begun.fetch_add(1, SeqCst);
-            assert_eq!(client.call("SPLIT.INCRBY views 1"), "+OK");
-            let least = done.fetch_add(1, SeqCst) + 1;
-            let sum = client.call("SPLIT.GET views").integer();
+            let least = done.load(SeqCst) + 1;
+            client.send(b"SPLIT.INCRBY views 1\r\nSPLIT.GET views\r\n");
+            assert_eq!(client.read(), "+OK");
+            let sum = client.read().integer();
+            done.fetch_add(1, SeqCst);
             assert!((least..=begun.load(SeqCst)).contains(&sum), "{sum} after {least}");
         }
     });
