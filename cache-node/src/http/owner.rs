@@ -78,7 +78,8 @@ pub fn put(call: &mut Call) -> Result<(), Error> {
         Ok(existed) => existed,
         Err(status) => return answer(&mut call.reply, status, "", &[]),
     };
-    let (ttl, value) = (integer(call.args.at(4))? as Millis, call.args.at(5));
+    let ttl = Millis::try_from(integer(call.args.at(4))?).map_err(|_| Error::SYNTAX)?;
+    let value = call.args.at(5);
     call.put(call.key(), value, (ttl > 0).then(|| call.store.now() + ttl))?;
     let tag = tag_by(call.store.store().hasher(), value);
     answer(

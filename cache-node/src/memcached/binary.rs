@@ -106,8 +106,9 @@ impl<'a> Request<'a> {
             Action::Flush if header.extras_len > 0 => (4, false),
             _ => (0, false),
         };
+        let value_len = header.body_len.checked_sub(extras + header.key_len);
         let is_valid = header.extras_len == extras
-            && (has_value || header.body_len == extras + header.key_len)
+            && value_len.is_some_and(|len| has_value || len == 0)
             && (usize::from(!call.keys.is_empty())..=MAX_KEY_BYTES).contains(&header.key_len);
         let request = Self { header, action, is_quiet, extras: call.args.at(2) };
         if is_valid { Ok(request) } else { Err(INVALID.into()) }

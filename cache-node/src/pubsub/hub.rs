@@ -170,8 +170,7 @@ impl Hub {
         let each = all
             .flat_map(|(pattern, listeners)| listeners.all.values().map(move |it| (pattern, it)));
         each.inspect(|(pattern, (mailbox, _))| visit(*pattern, mailbox))
-            .map(|(_, (_, count))| count)
-            .sum()
+            .fold(0, |total, (_, listener)| add_clients(total, listener))
     }
 
     /// Each name that has listeners anywhere in the cluster.
@@ -181,9 +180,7 @@ impl Hub {
 
     pub(super) fn listeners(&self, topic: Topic, name: &[u8]) -> u32 {
         let state = self.state.lock();
-        state.topics[topic as usize]
-            .get(name)
-            .map_or(0, |it| it.all.values().map(|(_, count)| count).sum())
+        state.topics[topic as usize].get(name).map_or(0, |it| it.all.values().fold(0, add_clients))
     }
 
     /// Another node's link has ended.
@@ -227,6 +224,11 @@ impl Hub {
     pub(super) fn is_known_to(&self, node: BootId) -> bool {
         self.state.lock().uplinks.get(&node).is_some_and(|link| link.confirmed == link.sent)
     }
+}
+
+/// A link may claim any number.
+fn add_clients(total: u32, (_, count): &(Arc<Mailbox>, u32)) -> u32 {
+    total.saturating_add(*count)
 }
 
 impl Uplink {

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Topic;
 use crate::buffer::Buffer;
+use crate::limits::{CHANNEL_BYTES, PATTERN_BYTES};
 use crate::mailbox::Mailbox;
 use crate::node::Node;
 use crate::peer::{self, Purpose, Stream, frame};
@@ -57,8 +58,11 @@ impl<'a> Frame<'a> {
         let number = u32::from_le_bytes(number);
         let topic =
             [Topic::Channel, Topic::Pattern, Topic::Shard, Topic::Event][usize::from(first & 3)];
+        let most_bytes = if topic == Topic::Pattern { PATTERN_BYTES } else { CHANNEL_BYTES };
         match first >> 4 {
-            0 if topic != Topic::Event => Some(Self::Listen { topic, name: bytes, count: number }),
+            0 if topic != Topic::Event && bytes.len() <= most_bytes => {
+                Some(Self::Listen { topic, name: bytes, count: number })
+            }
             1 => Some(Self::Confirm),
             2 => bytes.split_at_checked(number as usize).map(|(channel, message)| Self::Message {
                 topic,

@@ -18,6 +18,8 @@ pub use backlog::Backlog;
 pub use copy::CopyState;
 pub use feed::feed;
 pub use import::import;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use incoming::Incoming;
 pub use replica::follow;
 use serde::{Deserialize, Serialize};
 

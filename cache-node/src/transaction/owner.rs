@@ -7,7 +7,7 @@ use super::databases::Databases;
 use super::{Job, watches};
 use crate::commands::{Call, Error, Wait, integer, track};
 use crate::execute::Stop;
-use crate::limits::LOCK_LIFE;
+use crate::limits::{LOCK_LIFE, WATCH_LIFE_MS};
 use crate::tracking::NOBODY;
 
 /// With a stamp after it, the answer for [`Ran::Strayed`]. It is not RESP, so no script can give it.
@@ -27,7 +27,8 @@ pub fn atomic(call: &mut Call) -> Result<(), Error> {
 
 /// `node_watch milliseconds key…` gives their stamp.
 pub fn watch(call: &mut Call) -> Result<(), Error> {
-    let stamp = watches::begin(call, integer(call.args.at(1))? as Millis);
+    let lifetime = (integer(call.args.at(1))? as Millis).min(WATCH_LIFE_MS);
+    let stamp = watches::begin(call, lifetime);
     call.reply.bulk(&stamp);
     Ok(())
 }

@@ -40,9 +40,10 @@ impl Replay {
                 access.put(key, Item { value, expiry, label, rope: None })?;
             }
             Effect::Patch { offset, bytes, .. } => {
-                let cost = access.patch_cost(key, offset as usize + bytes.len());
+                let offset = u32::try_from(offset).map_err(|_| OutOfMemory)? as usize;
+                let cost = access.patch_cost(key, offset + bytes.len());
                 access.make_room(cost)?;
-                access.patch(key, offset as usize, bytes)?;
+                access.patch(key, offset, bytes)?;
             }
             Effect::Relabel { expiry, label, .. } => {
                 access.make_room(0)?;

@@ -1,36 +1,19 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use ringcache_protocol::resp::ProtocolError::*;
-use ringcache_protocol::resp::{
-    Limits, Parser, Progress, ProtocolError, Reply, Value, Version, write_request,
-};
+use ringcache_protocol::resp::{Reply, Value, Version, write_request};
 
-const LIMITS: Limits =
-    Limits { arguments: 8, argument_bytes: 300, request_bytes: 1500, inline_bytes: 40 };
+use crate::checks::{self, Parsed, parse_resp};
+use crate::{jumble, seeded};
 
-type Requests = Vec<Vec<Vec<u8>>>;
+#[rustfmt::skip]
+const PIECES: &[&str] = &[
+    "*", "$", "\r\n", "\r\n", "\n", "0", "1", "2", "-", "a", " ", "\"", "'", "\\", ":",
+    "$1\r\na\r\n", "*1\r\n",
+];
 
 /// Feeds the parser `step` bytes at a time.
-fn parse(input: &[u8], step: usize) -> (Requests, Option<ProtocolError>) {
-    let (mut parser, mut buffer, mut requests) = (Parser::default(), Vec::new(), Requests::new());
-    for piece in input.chunks(step) {
-        buffer.extend(piece);
-        loop {
-            let mut spans = Vec::new();
-            match parser.parse(&mut buffer, &LIMITS, &mut spans) {
-                Ok(Progress::Complete(len) | Progress::Part(len)) => {
-                    requests.push(spans.iter().map(|span| span.of(&buffer).to_vec()).collect());
-                    buffer.drain(..len);
-                }
-                Ok(Progress::Incomplete) => {
-                    assert!(spans.is_empty());
-                    break;
-                }
-                Err(error) => return (requests, Some(error)),
-            }
-        }
-    }
-    (requests, None)
+fn parse(input: &[u8], step: usize) -> Parsed {
+    parse_resp(&mut input.chunks(step))
 }
 
 #[test]
@@ -38,7 +21,7 @@ fn inline_requests_are_split_as_a_person_means_them() {
     let cases: [(&str, &[&str]); 7] = [
         ("PING\r\n", &["PING"]),
         ("  set\ta   b \n", &["set", "a", "b"]),
-        ("\r\n", &[]),
+        ("\r\nPING\n", &["PING"]),
         ("set \"a b\" ''\r\n", &["set", "a b", ""]),
         ("\"\\x41\\n\\\"\\xZ\"\n", &["A\n\"xZ"]),
         ("'it\\'s \\n'\n", &["it's \\n"]),
@@ -52,7 +35,7 @@ fn inline_requests_are_split_as_a_person_means_them() {
 
 #[test]
 fn bad_input_is_refused_without_waiting_for_the_rest() {
-    let six_large = format!("*6\r\n{}$300\r\n", format!("$300\r\n{:300}\r\n", "").repeat(4));
+    let two_large = format!("*2\r\n$300\r\n{:300}\r\n$300\r\n", "");
     let cases = [
         ("*x", ArgumentCount),
         ("*1\n", ArgumentCount),
@@ -63,7 +46,7 @@ fn bad_input_is_refused_without_waiting_for_the_rest() {
         ("*1\r\n$111111111111111111111111111111111", ArgumentLength),
         ("*1\r\n$301\r\n", ArgumentTooLarge(300)),
         ("*1\r\n$1\r\nabc", MissingTerminator),
-        (&six_large, RequestTooLarge(1500)),
+        (&two_large, RequestTooLarge(600)),
         ("get \"a\n", UnbalancedQuotes),
         ("get 'a'b\n", UnbalancedQuotes),
         (&"a".repeat(41), InlineTooLarge),
@@ -80,39 +63,12 @@ fn a_line_break_in_an_error_cannot_forge_a_reply() {
     assert_eq!(out, b"-ERR a  +OK\r\n");
 }
 
-fn almost_resp() -> impl Strategy<Value = Vec<u8>> {
-    let pieces = [
-        "*",
-        "$",
-        "\r\n",
-        "\r\n",
-        "\n",
-        "0",
-        "1",
-        "2",
-        "-",
-        "a",
-        " ",
-        "\"",
-        "\\",
-        "$1\r\na\r\n",
-        "*1\r\n",
-    ];
-    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..30)
-        .prop_map(|all| all.concat().into())
-}
-
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn requests_come_back_whole_however_they_are_split(
-        requests in prop::collection::vec(prop::collection::vec(prop::collection::vec(any::<u8>(), 0..120), 0..5), 0..4),
+        requests in prop::collection::vec(prop::collection::vec(prop::collection::vec(any::<u8>(), 0..120), 1..5), 0..4),
         step in 1..200usize,
     ) {
         let mut input = Vec::new();
@@ -124,8 +80,8 @@ proptest! {
     }
 
     #[test]
-    fn any_input_reads_the_same_whole_or_byte_by_byte(input in almost_resp()) {
-        prop_assert_eq!(parse(&input, 1), parse(&input, usize::MAX));
+    fn any_input_reads_the_same_however_it_is_split(input in jumble(PIECES)) {
+        checks::resp(&input);
     }
 
     #[test]
