@@ -100,6 +100,18 @@ spec:
                   - name
                   type: object
                 type: array
+              memcached:
+                default:
+                  withoutPassword: false
+                description: The memcached port.
+                properties:
+                  withoutPassword:
+                    default: false
+                    description: |-
+                      Lets anyone who reaches the memcached port read, write and flush the strings of database 0,
+                      for clients that cannot log in. A change replaces the pods.
+                    type: boolean
+                type: object
               memory:
                 default: 256Mi
                 description: |-
@@ -295,11 +307,13 @@ spec:
               passwordSecret:
                 description: |-
                   A Secret of your own with the clients' password. Without it, one is generated in the Secret
-                  NAME-auth. It cannot change once the cluster exists.
+                  NAME-auth. The field cannot change once the cluster exists, but what the Secret holds can.
                 properties:
                   key:
                     default: password
-                    description: The key that holds the password. A newline at the password's end is ignored.
+                    description: |-
+                      The key that holds the password. A newline at the password's end is ignored. While the
+                      Secret also has other-KEY, the password there works too.
                     maxLength: 253
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
@@ -397,7 +411,7 @@ spec:
                   type:
                     default: ClusterIP
                     description: |-
-                      NodePort and LoadBalancer open the client ports, which have no TLS, to the outside. They
+                      NodePort and LoadBalancer open the client ports to the outside. They
                       leave the metrics port out. Redis Cluster clients work only from inside.
                     enum:
                     - ClusterIP
@@ -414,6 +428,22 @@ spec:
                 maximum: 128.0
                 minimum: 1.0
                 type: integer
+              tls:
+                description: |-
+                  With this, the client ports take only TLS. It cannot be added or removed once the cluster
+                  exists.
+                properties:
+                  secretName:
+                    description: |-
+                      Of a Secret with tls.crt and tls.key, as cert-manager writes it. Nodes follow its changes. The
+                      certificate needs the names by which clients reach the Service, and for Redis Cluster clients
+                      POD.NAMESPACE.svc of every pod.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - secretName
+                type: object
             type: object
             x-kubernetes-validations:
             - message: with Range partitioning, shards must be one more than the number of boundaries
@@ -424,10 +454,40 @@ spec:
               rule: >-
                 has(self.passwordSecret) == has(oldSelf.passwordSecret) &&
                 (!has(self.passwordSecret) || self.passwordSecret == oldSelf.passwordSecret)
+            - message: >-
+                tls cannot be turned on or off, since no client could reach both old and new
+                pods; create another CacheCluster
+              rule: has(self.tls) == has(oldSelf.tls)
           status:
             description: What the operator last saw.
             nullable: true
             properties:
+              authority:
+                description: |-
+                  The authority for the internal ports. It is renewed every 90 days, and for each new value of
+                  the annotation ringcache.dev/renew-authority.
+                nullable: true
+                properties:
+                  awaited:
+                    default: []
+                    description: The pods that have yet to take that step.
+                    items:
+                      type: string
+                    type: array
+                  issued:
+                    description: When the newest authority was made.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  renewal:
+                    default: ""
+                    description: "How far its renewal has come: TrustingNew, UsingNew, DroppingOld or Done."
+                    type: string
+                  request:
+                    description: Once the renewal is done, the last value of the annotation that asked for one.
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 default: []
                 description: |-

@@ -18,6 +18,7 @@ mod platform;
 pub mod ports;
 pub mod quantity;
 mod reads;
+pub mod renewal;
 mod ring;
 mod shard;
 mod slot;

@@ -69,6 +69,10 @@ impl Authority {
         })
     }
 
+    pub fn certificate(&self) -> &str {
+        &self.certificate
+    }
+
     /// The certificate and the private key.
     pub fn to_pem(&self) -> String {
         format!("{}{}", self.certificate, self.issuer.key().serialize_pem())
@@ -225,14 +229,14 @@ fn provider() -> CryptoProvider {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use rustls::CipherSuite;
     use tokio::net::TcpListener;
 
     use super::*;
 
     /// The cipher that the server agreed to, if it accepted the client.
-    async fn handshake(server: &str, client: &str) -> io::Result<CipherSuite> {
+    pub async fn handshake(server: &str, client: &str) -> io::Result<CipherSuite> {
         let [server, client] = [server, client].map(|pem| Identity::from_pem(pem).unwrap());
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let accept = async { server.accept(listener.accept().await?.0).await };

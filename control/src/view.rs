@@ -66,6 +66,8 @@ pub struct NodeView {
     pub reachable: bool,
     /// Of the topology that it follows, if it answers and has one.
     pub epoch: Option<Epoch>,
+    /// The [digest](crate::tls::Identity::digest) of its certificates, if it answers.
+    pub identity: Option<u64>,
     /// The topology counts on no process of this pod to serve, to stop serving or to hold a copy.
     /// Only then may the pod be deleted by force: the planner gives up a deleted pod's process.
     pub fenced: bool,
@@ -112,6 +114,7 @@ impl View {
                 role,
                 reachable: status.is_some(),
                 epoch: status.and_then(|status| status.epoch),
+                identity: status.map(|status| status.identity),
                 fenced: is_fenced(candidate),
             }
         });

@@ -5,9 +5,12 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import redis
+from redis.backoff import NoBackoff
 from redis.crc import key_slot
+from redis.retry import Retry
 
 from harness import processes
 from harness.kubectl import Kubectl, Object, condition
@@ -16,6 +19,7 @@ from harness.waiting import wait_for
 REDIS_PORT = 6379
 CLUSTER_PORT = 6380
 SLOTS = 16384
+OWN_PASSWORD = "--password-file=/etc/ringcache/auth/password"
 # Above the 5 s for which a node may hold a request.
 CLIENT_TIMEOUT_SECONDS = 10
 # Far below the 40 s or more that Kubernetes takes to notice a dead machine.
@@ -27,10 +31,21 @@ def manifest(name: str = "demo", **fields: object) -> Object:
     return {**head, "metadata": {"name": name}, **fields}
 
 
+def mounting(secret: str) -> Object:
+    """A pod template that gives the nodes this Secret too, as /SECRET."""
+    node = {"name": "node", "volumeMounts": [{"name": secret, "mountPath": f"/{secret}"}]}
+    volume = {"name": secret, "secret": {"secretName": secret}}
+    return {"spec": {"volumes": [volume], "containers": [node]}}
+
+
 @dataclass(frozen=True)
 class Cache:
     kubectl: Kubectl
     name: str = "demo"
+    # The Secret and its key, if they are the user's own.
+    password_at: tuple[str, str] | None = None
+    # With it, clients use TLS.
+    ca_file: Path | None = None
 
     def apply(self, **spec: object) -> None:
         self.kubectl.apply(manifest(self.name, spec=spec))
@@ -150,20 +165,38 @@ class Cache:
         found = self.kubectl.items("events", f"--field-selector=reason={reason}")
         return [event["message"] for event in found]
 
+    def ips(self) -> list[str]:
+        return [pod["status"]["podIP"] for pod in self.pods().values()]
+
     def password(self) -> str:
-        secret = self.kubectl.get("secret", f"{self.name}-auth")
-        return base64.b64decode(secret["data"]["password"]).decode()
+        return self._secret(*(self.password_at or (f"{self.name}-auth", "password")))
+
+    def save_identity(self, to: Path) -> Path:
+        """The nodes' certificate and key."""
+        to.write_text(self._secret(f"{self.name}-identity", "identity.pem"))
+        return to
+
+    def _secret(self, name: str, key: str) -> str:
+        return base64.b64decode(self.kubectl.get("secret", name)["data"][key]).decode()
+
+    def hot_keys(self, host: str, *options: str) -> str:
+        """Asks from within a pod."""
+        command = ("/cache-node", "hot-keys", host, *options)
+        return self.kubectl.run("exec", f"{self.name}-0-0", "--", *command)
 
     def address(self, service: str | None = None) -> str:
         return str(self.kubectl.get("service", service or self.name)["spec"]["clusterIP"])
 
+    def host(self) -> str:
+        """What clients are given."""
+        return f"{self.name}.{self.kubectl.namespace}.svc" if self.ca_file else self.address()
+
     def client(self, host: str | None = None) -> redis.Redis:
-        return redis.Redis(
-            host=host or self.address(),
-            port=REDIS_PORT,
-            password=self.password(),
-            socket_timeout=CLIENT_TIMEOUT_SECONDS,
-        )
+        return redis.Redis(host or self.host(), REDIS_PORT, **self._options(self.password()))
+
+    def connect_once(self, host: str, password: str) -> redis.Redis:
+        """It tries nothing twice."""
+        return redis.Redis(host, REDIS_PORT, retry=Retry(NoBackoff(), 0), **self._options(password))
 
     def client_of(self, pod: str) -> redis.Redis:
         return self.client(self.pods()[pod]["status"]["podIP"])
@@ -179,9 +212,8 @@ class Cache:
         return next(tag for tag in tags if owner(key_slot(tag.encode())) == shard)
 
     def cluster_client(self) -> redis.RedisCluster:
-        return redis.RedisCluster(
-            host=self.address(),
-            port=CLUSTER_PORT,
-            password=self.password(),
-            socket_timeout=CLIENT_TIMEOUT_SECONDS,
-        )
+        return redis.RedisCluster(self.host(), CLUSTER_PORT, **self._options(self.password()))
+
+    def _options(self, password: str) -> Object:
+        tls = {"ssl": True, "ssl_ca_certs": str(self.ca_file)} if self.ca_file else {}
+        return {"password": password, "socket_timeout": CLIENT_TIMEOUT_SECONDS, **tls}

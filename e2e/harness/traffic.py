@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event, Thread
 from typing import Any
@@ -14,6 +15,7 @@ from harness.cache import Cache
 
 KEY_COUNT = 3000
 PAUSE_SECONDS = 0.001
+NEWCOMER_PAUSE_SECONDS = 0.02
 
 
 class Traffic(Thread):
@@ -68,6 +70,29 @@ def no_error_replies() -> Iterator[None]:
     with patch.object(redis.Connection, "read_response", watched):
         yield
     assert not seen
+
+
+@contextmanager
+def newcomers(cache: Cache, password: str) -> Iterator[None]:
+    """A new connection for each request, since one that is open outlasts its credentials."""
+    host, ended = cache.host(), Event()
+
+    def visit() -> int:
+        visits = 0
+        while not ended.wait(NEWCOMER_PAUSE_SECONDS):
+            with cache.connect_once(host, password) as client:
+                assert client.set(f"newcomer:{visits}", 1) is True
+            visits += 1
+        return visits
+
+    with ThreadPoolExecutor() as pool:
+        visiting = pool.submit(visit)
+        try:
+            yield
+        finally:
+            ended.set()
+    assert visiting.result() > 0
+    print(f"\n{visiting.result()} new connections served")
 
 
 @contextmanager

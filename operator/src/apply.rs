@@ -10,6 +10,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::runtime::reflector::Store;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::cluster::Cluster;
 use crate::error::Error;
@@ -58,6 +59,15 @@ impl Applier<'_> {
         let result = result.map_err(Error::api(format!("apply {title}")))?;
         self.applied.0.insert(title, digest(&intent, result.meta()));
         Ok(Arc::new(result))
+    }
+
+    /// One that has gone needs none.
+    pub async fn annotate<K: Child>(&self, child: &K, key: &str, value: &str) -> Result<(), Error> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
+        match self.api::<K>().patch(&child.name_any(), &PatchParams::default(), &patch).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            result => result.map(drop).map_err(Error::api(format!("annotate {}", title(child)))),
+        }
     }
 
     /// Says whether it was still there.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use ringcache_control::{ClusterId, FailoverTimeout, Partitioning, Reads, ShardId, Spec};
 
 use crate::crd::{self, CacheCluster, CacheClusterSpec, Manifest, Strategy};
@@ -22,6 +22,8 @@ pub const ID_LABEL: &str = "ringcache.dev/cluster-id";
 pub const SERVING_LABEL: &str = "ringcache.dev/serving";
 pub const ROLE_LABEL: &str = "ringcache.dev/role";
 const SHARD_LABEL: &str = "ringcache.dev/shard";
+/// On a manifest. Each new value asks for a new authority.
+const RENEW_ANNOTATION: &str = "ringcache.dev/renew-authority";
 
 /// From a pod's start until every machine routes its Service.
 const WARM_UP: Duration = Duration::from_secs(3);
@@ -36,6 +38,7 @@ pub struct Cluster {
     pub spec: Spec,
     pub memory_bytes: u64,
     pub millicores: Option<u64>,
+    pub renewal_request: Option<String>,
     /// For the fields that are passed on as they were written.
     pub declared: Arc<CacheClusterSpec>,
 }
@@ -60,6 +63,7 @@ impl Cluster {
             spec: control_spec(spec).map_err(invalid)?,
             memory_bytes: spec.memory.bytes().map_err(invalid)?,
             millicores: spec.cpu.as_ref().map(|it| it.millicores()).transpose().map_err(invalid)?,
+            renewal_request: object.annotations().get(RENEW_ANNOTATION).cloned(),
             declared: Arc::new(spec.clone()),
         })
     }

@@ -18,6 +18,8 @@ pub enum Error {
     SecretLost(String),
     #[error("spec.passwordSecret: Secret {name} {fault}")]
     NoPassword { name: String, fault: String },
+    #[error("spec.tls: Secret {name} {fault}")]
+    NoCertificate { name: String, fault: String },
     #[error(transparent)]
     Tls(#[from] TlsError),
     #[error("cannot {action}: {cause}")]
@@ -43,6 +45,7 @@ impl Error {
             Self::NameTaken { .. } => "NameTaken",
             Self::SecretLost(_) => "SecretLost",
             Self::NoPassword { .. } => "NoPassword",
+            Self::NoCertificate { .. } => "NoCertificate",
             Self::Tls(_) => "CertificateFailed",
             Self::Api { .. } => "ApplyFailed",
         }

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::runtime::events::{self, EventType, Recorder};
 use kube::{Client, Resource, ResourceExt};
 use ringcache_control::Event;
+use ringcache_control::renewal::Step;
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
@@ -36,6 +37,17 @@ pub async fn pod_deleted(client: &Client, cluster: &Cluster, pod: &Pod, why: &st
     let note = format!("deleted pod {}, because {why}", pod.name_any());
     tracing::info!("{note}");
     record(client, cluster, EventType::Normal, "PodReplaced", "DeletePod", note).await;
+}
+
+pub async fn renewal_advanced(client: &Client, cluster: &Cluster, step: Step) {
+    let (reason, note) = match step {
+        Step::TrustingNew => ("RenewingAuthority", "nodes are told to trust a new authority"),
+        Step::UsingNew => ("RenewingAuthority", "nodes get a certificate from the new authority"),
+        Step::DroppingOld => ("RenewingAuthority", "nodes are told to drop the old authority"),
+        Step::Done => ("AuthorityRenewed", "nodes trust only the new authority"),
+    };
+    tracing::info!("{note}");
+    record(client, cluster, EventType::Normal, reason, "RenewAuthority", note.into()).await;
 }
 
 async fn record(

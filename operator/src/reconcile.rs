@@ -115,7 +115,8 @@ impl Reconciler {
             let replacing = replace_pods(&mut applier, &placement, &view, &mut notes.passed_over);
             let replaced = within_time("delete pods", replacing).await;
             let applying = async {
-                sync::apply_children(&mut applier, watches, &view, &self.installation).await?;
+                let certificates =
+                    sync::apply_children(&mut applier, watches, &view, &self.installation).await?;
                 // Not by a revision that this very round has replaced.
                 let is_in_force = rollout::revision_in_force(&sets) == Some(&revision);
                 for pod in rollout::due(&pods, &sets, &view).into_iter().filter(|_| is_in_force) {
@@ -123,6 +124,7 @@ impl Reconciler {
                         events::pod_deleted(applier.client, cluster, pod, "it is outdated").await;
                     }
                 }
+                status.authority = Some(certificates.renew(&applier, &pods, &view).await?);
                 Ok(())
             };
             within_time("apply the children", applying).await.and(replaced)

@@ -7,7 +7,8 @@ use crate::apply::Applier;
 use crate::children::{disruption_budget, network_policy, service, stateful_set};
 use crate::cluster::Cluster;
 use crate::control::TopologyStore;
-use crate::credentials::Credentials;
+use crate::credentials::renewal::Certificates;
+use crate::credentials::{Secrets, clients};
 use crate::error::Error;
 use crate::installation::Installation;
 use crate::watches::{Watches, children_of};
@@ -18,10 +19,12 @@ pub async fn apply_children(
     watches: &Watches,
     view: &View,
     installation: &Installation,
-) -> Result<(), Error> {
+) -> Result<Certificates, Error> {
     let (client, cluster) = (applier.client, applier.cluster);
     let nodes_exist = !children_of(&watches.stateful_sets, cluster).is_empty();
-    Credentials::new(client, cluster).ensure(nodes_exist).await?;
+    let secrets = Secrets::new(client, cluster);
+    clients::ensure(&secrets, cluster, nodes_exist).await?;
+    let certificates = Certificates::ensure(&secrets, cluster, nodes_exist).await?;
     if view.epoch.is_none() {
         // The control loop can only log that the topology's name is taken.
         TopologyStore::new(client, cluster).read().await?;
@@ -57,7 +60,8 @@ pub async fn apply_children(
     let is_spare =
         |name: String| cluster.shard_named(&name).is_some_and(|it| it.index() >= sizes.len());
     applier.delete_where(&watches.stateful_sets, is_spare).await?;
-    applier.delete_where(&watches.budgets, is_spare).await
+    applier.delete_where(&watches.budgets, is_spare).await?;
+    Ok(certificates)
 }
 
 /// By shard. Nothing shrinks but on the planner's word.

@@ -28,10 +28,10 @@
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  # Read by name or generated once, and never listed or changed.
+  # Read by name, and never listed. Updates are for renewing a cluster's own authority.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    verbs: [get, create, update]
   # The topology.
   - apiGroups: [""]
     resources: [configmaps]

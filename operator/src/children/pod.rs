@@ -3,17 +3,18 @@
 use k8s_openapi::api::core::v1::{
     Affinity, Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, EnvVarSource,
     HTTPGetAction, KeyToPath, LocalObjectReference, ObjectFieldSelector, PodAffinityTerm,
-    PodAntiAffinity, PodSecurityContext, PodSpec, Probe, ResourceRequirements, SeccompProfile,
-    SecretVolumeSource, SecurityContext, TopologySpreadConstraint, Volume, VolumeMount,
-    WeightedPodAffinityTerm,
+    PodAntiAffinity, PodSecurityContext, PodSpec, Probe, ProjectedVolumeSource,
+    ResourceRequirements, SeccompProfile, SecretProjection, SecretVolumeSource, SecurityContext,
+    TopologySpreadConstraint, Volume, VolumeMount, VolumeProjection, WeightedPodAffinityTerm,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ringcache_control::{ShardId, Spec, ports, quantity};
 
-use super::secret::{IDENTITY_KEY, PASSWORD_KEY};
+use super::secret::{IDENTITY_KEY, PASSWORD_KEY, TLS_KEYS};
 use super::{METRICS_PORT, NODE_CONTAINER, OPEN_PORTS, matching};
 use crate::cluster::Cluster;
+use crate::crd::CacheClusterSpec;
 use crate::installation::Installation;
 use crate::machine::ZONE_LABEL;
 
@@ -22,6 +23,10 @@ const MACHINE_LABEL: &str = "kubernetes.io/hostname";
 const AUTH_VOLUME: &str = "auth";
 const IDENTITY_VOLUME: &str = "identity";
 const LOCK_VOLUME: &str = "lock";
+const TLS_VOLUME: &str = "tls";
+
+/// Before a password's key or file, it names the second password of a rotation.
+const OTHER: &str = "other-";
 
 const DEFAULT_MILLICORES: u64 = 100;
 
@@ -31,14 +36,11 @@ fn leave_seconds(cluster: &Cluster) -> u64 {
 }
 
 pub fn build(cluster: &Cluster, shard: ShardId, installation: &Installation) -> PodSpec {
+    let volumes = volumes(cluster);
     PodSpec {
-        containers: vec![container(cluster, installation)],
+        containers: vec![container(cluster, installation, &volumes)],
         image_pull_secrets: pull_secrets(cluster, installation),
-        volumes: Some(vec![
-            auth_volume(cluster),
-            secret_volume(IDENTITY_VOLUME, cluster.identity_secret_name(), None),
-            lock_volume(),
-        ]),
+        volumes: Some(volumes),
         affinity: Some(apart_from_own_shard(cluster, shard)),
         topology_spread_constraints: Some(vec![TopologySpreadConstraint {
             label_selector: Some(matching(cluster.selector())),
@@ -92,7 +94,7 @@ fn apart_from_own_shard(cluster: &Cluster, shard: ShardId) -> Affinity {
     }
 }
 
-fn container(cluster: &Cluster, installation: &Installation) -> Container {
+fn container(cluster: &Cluster, installation: &Installation, volumes: &[Volume]) -> Container {
     let ports = OPEN_PORTS.into_iter().chain([("admin", ports::ADMIN), ("peer", ports::PEER)]);
     Container {
         name: NODE_CONTAINER.into(),
@@ -102,7 +104,7 @@ fn container(cluster: &Cluster, installation: &Installation) -> Container {
         args: Some(arguments(cluster, installation)),
         env: Some(vec![pod_name_variable()]),
         ports: Some(ports.map(container_port).collect()),
-        volume_mounts: Some([AUTH_VOLUME, IDENTITY_VOLUME, LOCK_VOLUME].map(mount).into()),
+        volume_mounts: Some(volumes.iter().map(|it| mount(&it.name)).collect()),
         resources: Some(resources(cluster)),
         readiness_probe: Some(Probe { failure_threshold: Some(1), ..probe("/readyz", 1) }),
         // Slow, because a restart costs the node's keys and failover does not wait for it.
@@ -126,6 +128,7 @@ fn arguments(cluster: &Cluster, installation: &Installation) -> Vec<String> {
         // Not the pod's IP, which `kubectl port-forward` does not reach.
         format!("--bind={}", installation.listen_address()),
         format!("--password-file={}/{PASSWORD_KEY}", mount_path(AUTH_VOLUME)),
+        format!("--other-password-file={}/{OTHER}{PASSWORD_KEY}", mount_path(AUTH_VOLUME)),
         format!("--identity-file={}/{IDENTITY_KEY}", mount_path(IDENTITY_VOLUME)),
         format!("--lock-file={}/node.json", mount_path(LOCK_VOLUME)),
         "--boot-id-file=/dev/termination-log".into(),
@@ -133,6 +136,9 @@ fn arguments(cluster: &Cluster, installation: &Installation) -> Vec<String> {
         "--log-format=json".into(),
     ];
     arguments.extend(cluster.spec.partitioning.is_range().then(|| "--range-partitioning".into()));
+    let CacheClusterSpec { tls, memcached, .. } = &*cluster.declared;
+    arguments.extend(tls.is_some().then(|| format!("--tls-dir={}", mount_path(TLS_VOLUME))));
+    arguments.extend(memcached.without_password.then(|| "--memcached-without-password".into()));
     arguments
 }
 
@@ -177,12 +183,41 @@ fn probe(path: &str, period_seconds: i32) -> Probe {
     }
 }
 
+fn volumes(cluster: &Cluster) -> Vec<Volume> {
+    let identity = secret_volume(IDENTITY_VOLUME, cluster.identity_secret_name(), None);
+    let tls = cluster.declared.tls.iter().map(|tls| {
+        let items = TLS_KEYS.map(|key| item(key.into(), key.into()));
+        secret_volume(TLS_VOLUME, tls.secret_name.clone(), Some(items.into()))
+    });
+    [auth_volume(cluster), identity, lock_volume()].into_iter().chain(tls).collect()
+}
+
+/// Projected, since only so can one key be optional while the other is not.
 fn auth_volume(cluster: &Cluster) -> Volume {
-    let Some(theirs) = &cluster.declared.password_secret else {
-        return secret_volume(AUTH_VOLUME, cluster.auth_secret_name(), None);
+    let (name, key) = match &cluster.declared.password_secret {
+        Some(theirs) => (theirs.name.clone(), &*theirs.key),
+        None => (cluster.auth_secret_name(), PASSWORD_KEY),
     };
-    let only = KeyToPath { key: theirs.key.clone(), path: PASSWORD_KEY.into(), mode: None };
-    secret_volume(AUTH_VOLUME, theirs.name.clone(), Some(vec![only]))
+    let sources = [("", false), (OTHER, true)].map(|(prefix, is_optional)| VolumeProjection {
+        secret: Some(SecretProjection {
+            name: name.clone(),
+            items: Some(vec![item(format!("{prefix}{key}"), format!("{prefix}{PASSWORD_KEY}"))]),
+            optional: Some(is_optional),
+        }),
+        ..Default::default()
+    });
+    Volume {
+        name: AUTH_VOLUME.into(),
+        projected: Some(ProjectedVolumeSource {
+            sources: Some(sources.into()),
+            default_mode: None,
+        }),
+        ..Default::default()
+    }
+}
+
+fn item(key: String, path: String) -> KeyToPath {
+    KeyToPath { key, path, mode: None }
 }
 
 fn secret_volume(name: &str, secret: String, items: Option<Vec<KeyToPath>>) -> Volume {

@@ -44,8 +44,13 @@ fn candidate(cluster: &Cluster, pod: &Pod, service: Option<&Service>) -> Option<
     // A missing Service must not keep a pod from its role.
     let service = service.filter(|service| cluster.owns(*service));
     let client_ip = service.and_then(cluster_ip).unwrap_or(ip);
+    // A certificate has names, and cannot know the addresses.
+    let host = match cluster.declared.tls {
+        Some(_) => format!("{name}.{}.svc", cluster.namespace),
+        None => client_ip.to_string(),
+    };
     let internal = [ports::ADMIN, ports::PEER].map(|port| SocketAddr::new(ip, port));
-    let client = ClientAddress { host: client_ip.to_string(), port: ports::CLUSTER };
+    let client = ClientAddress { host, port: ports::CLUSTER };
     Some(Candidate {
         machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         departing: pod.metadata.deletion_timestamp.is_some(),
@@ -87,6 +92,13 @@ mod tests {
         assert_eq!(host(None), "127.0.0.2");
         service.metadata.owner_references = None;
         assert_eq!(host(Some(&service)), "127.0.0.2");
+    }
+
+    #[test]
+    fn under_tls_clients_are_told_a_name() {
+        let cluster = Cluster::example_with(json!({"tls": {"secretName": "mine"}}));
+        let found = candidate(&cluster, &pod(json!({"podIP": "127.0.0.2"})), None).unwrap();
+        assert_eq!(found.client.host, "demo-1-0.apps.svc");
     }
 
     #[test]

@@ -1,35 +1,27 @@
 //! Runs one control loop for each cluster. It reads the watches itself and never waits for the
 //! reconciler, so that no failing or hanging apply can hold up a failover.
 
+mod identity;
 mod inputs;
 mod routing;
 mod topology_store;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use kube::runtime::reflector::ObjectRef;
 use kube::{Client, Resource};
 use parking_lot::Mutex;
-use ringcache_control::tls::Identity;
 use ringcache_control::{ClusterId, Driver, View};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 pub use self::topology_store::TopologyStore;
 use crate::cluster::Cluster;
-use crate::credentials::Credentials;
-use crate::error::Error;
 use crate::events;
 use crate::monitoring::counters::{self, Tally};
 use crate::watches::{Queue, Watches};
-
-/// A new cluster's authority is there before its pods are, so this wait adds nothing to a start.
-const AUTHORITY_RETRY: Duration = Duration::from_secs(1);
-const AUTHORITY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct ControlLoops {
     client: Client,
@@ -116,11 +108,13 @@ impl ControlLoops {
         view: Arc<OnceLock<watch::Receiver<View>>>,
     ) {
         let cluster = updates.borrow().clone();
-        let identity = self.await_identity(&cluster).await;
+        let identity = identity::first(&self.client, &cluster).await;
         let (inputs, receiver) =
             watch::channel(inputs::gather(&cluster, &self.watches, *self.leads.borrow()));
         let store = TopologyStore::new(&self.client, &cluster);
-        let (driver, mut outputs) = Driver::new(cluster.id.clone(), identity, store, receiver);
+        let (driver, mut outputs) =
+            Driver::new(cluster.id.clone(), identity.clone(), store, receiver);
+        let renew = identity::follow(&self.client, &cluster, &identity, outputs.view.clone());
 
         let _ = view.set(outputs.view.clone());
         let (mut labelled_view, mut labelled_pods) = (outputs.view.clone(), updates.clone());
@@ -156,24 +150,7 @@ impl ControlLoops {
                 events::publish(&self.client, &cluster, &event).await;
             }
         };
-        tokio::join!(driver.run(), feed, route, report, announce);
-    }
-
-    /// The reconciler makes the authority, and says in the status why it cannot.
-    async fn await_identity(&self, cluster: &Cluster) -> Identity {
-        loop {
-            match timeout(AUTHORITY_TIMEOUT, self.identity(cluster)).await {
-                Ok(Ok(Some(identity))) => return identity,
-                _ => sleep(AUTHORITY_RETRY).await,
-            }
-        }
-    }
-
-    async fn identity(&self, cluster: &Cluster) -> Result<Option<Identity>, Error> {
-        let Some(authority) = Credentials::new(&self.client, cluster).authority().await? else {
-            return Ok(None);
-        };
-        Ok(Some(Identity::from_pem(&authority.issue_control()?)?))
+        tokio::join!(driver.run(), feed, route, report, announce, renew);
     }
 }
 
@@ -184,6 +161,7 @@ pub fn example_node(name: &str, role: ringcache_control::Role) -> ringcache_cont
         shard: ringcache_control::ShardId(0),
         role: Some(role),
         reachable: true,
+        identity: Some(1),
         fenced: false,
         epoch: Some(ringcache_control::Epoch(1)),
     }

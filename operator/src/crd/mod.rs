@@ -8,14 +8,14 @@ use k8s_openapi::api::core::v1::LocalObjectReference;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::core::DeserializeGuard;
 use kube::{CustomResource, CustomResourceExt, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::access::{NetworkPolicy, Service};
-pub use self::access::{PasswordSecret, ServiceType};
+use self::access::{Memcached, NetworkPolicy, Service};
+pub use self::access::{PasswordSecret, ServiceType, Tls};
 use self::amounts::{Cpu, Memory};
 pub use self::pod_template::PodTemplate;
 
@@ -65,6 +65,9 @@ pub type Manifest = DeserializeGuard<CacheCluster>;
     "has(self.passwordSecret) == has(oldSelf.passwordSecret) \
     && (!has(self.passwordSecret) || self.passwordSecret == oldSelf.passwordSecret)"
 ).message("passwordSecret cannot change, since old and new pods would differ in their password; create another CacheCluster"))]
+#[x_kube(validation = Rule::new("has(self.tls) == has(oldSelf.tls)").message(
+    "tls cannot be turned on or off, since no client could reach both old and new pods; create another CacheCluster"
+))]
 #[serde(rename_all = "camelCase")]
 pub struct CacheClusterSpec {
     /// How many primaries share the keys. When it changes, slots move with their keys while they
@@ -126,9 +129,18 @@ pub struct CacheClusterSpec {
     pub pod_template: Option<PodTemplate>,
 
     /// A Secret of your own with the clients' password. Without it, one is generated in the Secret
-    /// NAME-auth. It cannot change once the cluster exists.
+    /// NAME-auth. The field cannot change once the cluster exists, but what the Secret holds can.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub password_secret: Option<PasswordSecret>,
+
+    /// With this, the client ports take only TLS. It cannot be added or removed once the cluster
+    /// exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+
+    /// The memcached port.
+    #[serde(default)]
+    pub memcached: Memcached,
 
     /// The Service that has the cluster's name.
     #[serde(default)]
@@ -281,6 +293,26 @@ pub struct CacheClusterStatus {
     /// What is left of a change, in a few words.
     #[serde(default)]
     pub progress: String,
+
+    /// The authority for the internal ports. It is renewed every 90 days, and for each new value of
+    /// the annotation ringcache.dev/renew-authority.
+    pub authority: Option<AuthorityStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AuthorityStatus {
+    /// When the newest authority was made.
+    pub issued: Option<Time>,
+
+    /// How far its renewal has come: TrustingNew, UsingNew, DroppingOld or Done.
+    pub renewal: String,
+
+    /// The pods that have yet to take that step.
+    pub awaited: Vec<String>,
+
+    /// Once the renewal is done, the last value of the annotation that asked for one.
+    pub request: Option<String>,
 }
 
 /// The definition, as `crds/` and the chart hold it.

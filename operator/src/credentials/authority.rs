@@ -1,0 +1,132 @@
+//! The Secret that holds a cluster's authorities, and how far their renewal has come.
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use ringcache_control::renewal::{Authorities, Step};
+use ringcache_control::tls::Authority;
+use serde::{Deserialize, Serialize};
+
+use super::Secrets;
+use crate::children::secret;
+use crate::cluster::Cluster;
+use crate::error::Error;
+
+const SIGNER_KEY: &str = "authority.pem";
+const OTHER_KEY: &str = "other-authority.pem";
+const RECORD_KEY: &str = "renewal.json";
+
+const RENEW_AFTER: SignedDuration = SignedDuration::from_hours(90 * 24);
+
+pub struct StoredAuthorities {
+    pub authorities: Authorities,
+    /// Of the newest authority.
+    pub issued: Timestamp,
+    /// The last that has begun a renewal.
+    pub request: String,
+    secret: Secret,
+}
+
+/// Missing until the first renewal.
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    step: Step,
+    issued: Option<Timestamp>,
+    request: String,
+}
+
+impl StoredAuthorities {
+    pub async fn read(secrets: &Secrets<'_>, cluster: &Cluster) -> Result<Option<Self>, Error> {
+        secrets.get_own(&cluster.ca_secret_name()).await?.map(Self::decode).transpose()
+    }
+
+    pub async fn create(secrets: &Secrets<'_>, cluster: &Cluster) -> Result<Self, Error> {
+        Self::decode(secrets.write(&first_secret(cluster)?).await?)
+    }
+
+    /// Fails if another operator has taken a step since this was read.
+    pub async fn advance(self, secrets: &Secrets<'_>, cluster: &Cluster) -> Result<Self, Error> {
+        let next = self.next_secret(cluster.renewal_request.as_deref(), Timestamp::now())?;
+        Self::decode(secrets.write(&next).await?)
+    }
+
+    /// A date far ahead counts as old, or one wrong clock would put renewals off for ever.
+    pub fn is_due(&self, request: Option<&str>, now: Timestamp) -> bool {
+        request.is_some_and(|it| it != self.request)
+            || now.duration_since(self.issued).abs() >= RENEW_AFTER
+    }
+
+    fn decode(secret: Secret) -> Result<Self, Error> {
+        let record = secret::value(&secret, RECORD_KEY).map(serde_json::from_str).transpose();
+        let Record { step, issued, request } =
+            record.map_err(|_| Error::SecretLost(secret.name_any()))?.unwrap_or_default();
+        let signer = Authority::from_pem(secret::required(&secret, SIGNER_KEY)?)?;
+        let other = secret::value(&secret, OTHER_KEY).map(Authority::from_pem).transpose()?;
+        let issued = issued.or(secret.creation_timestamp().map(|it| it.0)).unwrap_or_default();
+        Ok(Self { authorities: Authorities { step, signer, other }, issued, request, secret })
+    }
+
+    fn next_secret(self, wanted: Option<&str>, now: Timestamp) -> Result<Secret, Error> {
+        let Self { authorities, mut issued, mut request, mut secret } = self;
+        if authorities.step == Step::Done {
+            (issued, request) = (now, wanted.map_or(request, String::from));
+        }
+        let Authorities { step, signer, other } = authorities.next()?;
+        let record = serde_json::json!(Record { step, issued: Some(issued), request });
+        secret::set(&mut secret, SIGNER_KEY, Some(signer.to_pem()));
+        secret::set(&mut secret, OTHER_KEY, other.map(|it| it.to_pem()));
+        secret::set(&mut secret, RECORD_KEY, Some(record.to_string()));
+        Ok(secret)
+    }
+}
+
+fn first_secret(cluster: &Cluster) -> Result<Secret, Error> {
+    let mut secret = secret::build(cluster, cluster.ca_secret_name());
+    secret::set(&mut secret, SIGNER_KEY, Some(Authority::generate()?.to_pem()));
+    Ok(secret)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+
+    fn day(number: i64) -> Timestamp {
+        Timestamp::UNIX_EPOCH + SignedDuration::from_hours(24 * number)
+    }
+
+    fn created_on(number: i64) -> StoredAuthorities {
+        let mut secret = first_secret(&Cluster::example()).unwrap();
+        secret.metadata.creation_timestamp = Some(Time(day(number)));
+        StoredAuthorities::decode(secret).unwrap()
+    }
+
+    #[test]
+    fn a_renewal_is_due_by_age_and_after_a_clock_that_ran_ahead() {
+        let stored = created_on(1000);
+        let due = [910, 999, 1089, 1090].map(|it| stored.is_due(None, day(it)));
+        assert_eq!(due, [true, false, false, true]);
+    }
+
+    #[test]
+    fn each_step_is_read_back_and_a_request_in_the_middle_is_not_taken_as_met() {
+        let mut stored = created_on(0);
+        let old = stored.authorities.signer.to_pem();
+        assert!(stored.is_due(Some("first"), day(0)));
+        for (request, step, is_old) in [
+            ("first", Step::TrustingNew, true),
+            ("second", Step::UsingNew, false),
+            ("second", Step::DroppingOld, false),
+            ("second", Step::Done, false),
+        ] {
+            let secret = stored.next_secret(Some(request), day(100)).unwrap();
+            stored = StoredAuthorities::decode(secret).unwrap();
+            assert_eq!(stored.authorities.step, step);
+            assert_eq!(stored.authorities.signer.to_pem() == old, is_old);
+        }
+        assert!(stored.authorities.other.is_none());
+        let due = [None, Some("first"), Some("second")].map(|it| stored.is_due(it, day(101)));
+        assert_eq!(due, [false, false, true]);
+    }
+}
