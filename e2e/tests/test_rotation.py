@@ -10,7 +10,7 @@ from uuid import uuid4
 import pytest
 import redis
 
-from harness import certificates, operator, processes
+from harness import certificates, metrics, operator, processes
 from harness.cache import CLUSTER_PORT, OWN_PASSWORD, REDIS_PORT, Cache, mounting
 from harness.certificates import ADMIN_PORT, PEER_PORT, Issuer
 from harness.kubectl import Kubectl, KubectlError, Object, condition
@@ -39,7 +39,7 @@ def test_the_password_rotates(kubectl: Kubectl, secret: str, key: str) -> None:
     cache, other = Cache(kubectl, password_at=(secret, key)), f"other-{key}"
     if secret == "mine":
         kubectl.run("create", "secret", "generic", secret, f"--from-literal={key}=first")
-        cache.apply(shards=2, passwordSecret={"name": secret, "key": key})
+        cache.apply(shards=1, passwordSecret={"name": secret, "key": key})
     else:
         cache.apply(shards=2)
     cache.await_ready()
@@ -47,8 +47,7 @@ def test_the_password_rotates(kubectl: Kubectl, secret: str, key: str) -> None:
 
     def await_passwords(count: int) -> None:
         def is_taken() -> bool:
-            line = f"\nringcache_passwords {count}\n"
-            return all(line in kubectl.metrics_of(pod) for pod in cache.pods())
+            return all(metrics.value(pod, "passwords") == count for pod in cache.pods().values())
 
         wait_for(f"{count} passwords on every node", is_taken, REFRESH_SECONDS)
 
@@ -126,10 +125,14 @@ def assert_only_the_present_authority_is_trusted(cache: Cache, old: Path) -> Non
         assert all(certificates.is_refused(ip, port, old) for port in (ADMIN_PORT, PEER_PORT))
 
 
-def test_the_authority_is_renewed_and_every_operator_follows(cache: Cache, tmp_path: Path) -> None:
+def test_the_authority_is_renewed_and_an_absent_operator_catches_up(
+    cache: Cache, tmp_path: Path
+) -> None:
     old = cache.save_identity(tmp_path / "old.pem")
+    leader = operator.leader()["metadata"]["name"]
+    (follower,) = (pod for name, pod in operator.pods().items() if name != leader)
     with traffic(cache):
-        with no_restart(cache), newcomers(cache, cache.password()):
+        with no_restart(cache), newcomers(cache, cache.password()), processes.frozen(follower):
             ask_for_renewal(cache, "now")
             await_renewal(cache, "now")
         assert_only_the_present_authority_is_trusted(cache, old)

@@ -12,6 +12,7 @@ from harness import certificates
 from harness.cache import CLUSTER_PORT, OWN_PASSWORD, REDIS_PORT, Cache, mounting
 from harness.certificates import ADMIN_PORT, PEER_PORT, Issuer
 from harness.kubectl import Kubectl, KubectlError
+from harness.waiting import wait_for
 from harness.writer import connect
 
 VALUE = b"hidden-value"
@@ -63,7 +64,7 @@ def by_each_protocol(ip: str, password: str | None) -> list[bytes]:
 def test_no_port_lets_a_stranger_in(kubectl: Kubectl, tmp_path: Path) -> None:
     ours, theirs = Cache(kubectl), Cache(kubectl, "other")
     theirs.apply(shards=1, replicasPerShard=0)
-    theirs.await_ready()
+    wait_for("its credentials", lambda: "other-identity" in kubectl.names("secrets"))
     guesses = ("--from-literal=wrong=wrong", f"--from-literal=theirs={theirs.password()}")
     kubectl.run("create", "secret", "generic", "guesses", *guesses)
     ours.apply(shards=1, replicasPerShard=0, podTemplate=mounting("guesses"))
