@@ -49,6 +49,18 @@ fn a_binary_header_whose_body_is_shorter_than_its_key_is_refused() {
 }
 
 #[test]
+fn a_job_outside_the_databases_is_refused() {
+    let job = encode(&[&b"node_atomic"[..], b"", b"", &encode(&["dbsize"])]);
+    let mut frame = [&[0; HEADER_BYTES][..], &job].concat();
+    frame[1] = Space::SCRIPTS.number();
+    let answers = rig::on_primary(async move |worker| {
+        answers(worker, Lane::Jobs, usize::MAX, &framed(&frame), 1).await
+    });
+    assert!(unframe(&answers[0]).all(|reply| reply[1..].starts_with(b"-ERR DB index")));
+    assert_eq!(answers.len(), 1);
+}
+
+#[test]
 fn an_audience_stops_growing_at_the_largest_count() {
     let listen = |topic: u8, name: u8| framed(&[topic, 0xff, 0xff, 0xff, 0xff, name]);
     let [channel, ..] = subscriber::audiences([listen(0, b'a'), listen(1, b'*')].concat(), 1);

@@ -37,6 +37,10 @@ pub(super) async fn run(
     out: &mut Buffer,
 ) -> Result<(), Error> {
     let (began, start, context) = (Instant::now(), out.len(), session.context);
+    // A sidecar's job can name any space.
+    if !context.space.is_database() {
+        return Err("ERR DB index is out of range".into());
+    }
     let scratch = Scratch::of(worker)?;
     let mut borrowed = Borrowed::new(worker.node, &scratch.recorder, context.space, declared);
     while began.elapsed() < HOLD {
