@@ -1,9 +1,13 @@
 """The Helm templates that add a sidecar to a pod."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from harness import application, chart, metrics, processes
 from harness.cache import Cache
+from harness.certificates import Issuer
 from harness.kubectl import Kubectl, Object
 from harness.waiting import hold, wait_for
 
@@ -60,3 +64,26 @@ def test_the_application_waits_for_a_sidecar_that_has_its_own_settings(kubectl: 
     mounted = (processes.on_host(pod) / "root/etc/ringcache").glob("[!.]*")
     assert [file.name for file in mounted] == ["password"]
     assert processes.restarts(pod) == 0
+
+
+def test_a_sidecar_uses_tls_and_follows_a_new_password(kubectl: Kubectl, tmp_path: Path) -> None:
+    head = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}}
+    kubectl.apply(head | {"stringData": Issuer.create(tmp_path).issue("demo")})
+    cache = Cache(kubectl)
+    cache.apply(shards=1, replicasPerShard=0, tls={"secretName": "tls"})
+    application.apply(kubectl, application.from_chart(caSecret={"name": "tls"}))
+    (pod,) = application.await_pods(kubectl)
+    client, mounted = application.redis_client(pod), processes.on_host(pod) / "root/etc/ringcache"
+    assert client.set("key", "value")
+    assert {file.name for file in mounted.glob("[!.]*")} == {"password", "ca.crt"}
+
+    patch = json.dumps({"stringData": {"password": "second"}})
+    kubectl.run("patch", "secret", "demo-auth", "--type=merge", "--patch", patch)
+    # Otherwise the kubelet takes a minute.
+    kubectl.run("annotate", "pods", "--all", "refreshed=1")
+    wait_for("the new password", lambda: (mounted / "password").read_text() == "second", 100)
+    # Its successor has never known the old one, and the sidecar must make new links.
+    before = cache.uids()
+    cache.change(memory="300Mi")
+    assert not set(cache.uids().values()) & set(before.values())
+    assert client.get("key") == b"value"
