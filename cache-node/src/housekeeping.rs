@@ -4,6 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::forward::copies;
+use crate::limits::UNCOUNTED_BYTES;
+use crate::node::{Node, resident_bytes};
 use crate::worker::Worker;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -14,6 +16,7 @@ const SLICE: Duration = Duration::from_micros(500);
 
 pub async fn run(worker: &'static Worker) {
     let node = worker.node;
+    let mut measured = Instant::now();
     loop {
         let (began, now) = (Instant::now(), node.store_time());
         let mut busy = true;
@@ -28,8 +31,23 @@ pub async fn run(worker: &'static Worker) {
         if node.fence.remaining().is_none() && !copies::is_current(node, &worker.routes()) {
             node.store.invalidate_all();
         }
+        if measured.elapsed() >= IDLE_INTERVAL {
+            measured = Instant::now();
+            count_leftovers(node);
+        }
         let stats = node.store.access(now).stats();
         node.data_bytes.store(stats.item_bytes + stats.index_bytes, Relaxed);
         tokio::time::sleep(if busy { began.elapsed() * REST_RATIO } else { IDLE_INTERVAL }).await;
+    }
+}
+
+/// The allocator keeps some of what scripts, transactions and messages have freed. Once that is
+/// counted, the store has it returned, and makes room for what cannot be.
+fn count_leftovers(node: &Node) {
+    let expected =
+        node.store.budget().used() + UNCOUNTED_BYTES + node.workers.len() * UNCOUNTED_BYTES / 4;
+    if let Some(leftovers) = resident_bytes().checked_sub(expected) {
+        node.store.note_freed(leftovers);
+        let _ = node.store.fit_budget(node.store_time());
     }
 }

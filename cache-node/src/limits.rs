@@ -16,6 +16,8 @@ pub const MAX_MEMORY_BYTES: u64 = 1 << 40;
 
 /// The memory that a node needs for each worker, with its share of the store's open segments.
 pub const WORKER_BYTES: usize = 16 * MIB;
+/// For stacks, TLS and the like, beside a quarter of it for each worker. The budget leaves room for it.
+pub const UNCOUNTED_BYTES: usize = 2 * MIB;
 /// On the admin port, and on that for metrics. Their buffers are not in the budget.
 pub const HTTP_CONNECTIONS: usize = 128;
 
@@ -108,6 +110,7 @@ pub struct Limits {
     pub prepaid_buffer_bytes: usize,
     /// They may take half of the memory.
     pub connections: usize,
+    pub connection_bytes: usize,
     /// So many fit in what is set aside for the kernel, and evict nothing.
     pub prepaid_connections: usize,
     /// Of the stream, kept for a replica that reconnects.
@@ -142,7 +145,8 @@ impl Limits {
             buffer_bytes: memory_bytes / 4,
             prepaid_buffer_bytes: (memory_bytes / 64).min(2 * MIB),
             connections: (memory_bytes / 2 / connection_bytes).min(65_536),
-            prepaid_connections: memory_bytes / 48 / CONNECTION_BYTES,
+            connection_bytes,
+            prepaid_connections: memory_bytes / 48 / connection_bytes,
             backlog_bytes: (memory_bytes / 64).min(64 * MIB),
             replica_lag_bytes: request_bytes + request_bytes / 4,
             script_bytes: (memory_bytes / 32 / workers).min(64 * MIB),

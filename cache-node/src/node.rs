@@ -237,6 +237,16 @@ impl Node {
         if self.buffers.is_exceeded() { 1 } else { REPLY_BATCH_BYTES }
     }
 
+    /// A client that holds some and stalls is closed.
+    pub fn are_buffers_scarce(&self) -> bool {
+        self.buffers.used() > self.buffers.limit() / 2
+    }
+
+    /// Waiting has not kept them near their limit, so what would add to them is dropped.
+    pub fn are_buffers_overrun(&self) -> bool {
+        self.buffers.used() > self.buffers.limit() / 2 * 3
+    }
+
     /// The sum of one counter over all workers.
     pub fn total(&self, counter: impl Fn(&WorkerStats) -> &Counter) -> u64 {
         self.workers.iter().map(|worker| counter(worker.stats).get()).sum()
@@ -252,7 +262,7 @@ impl Node {
 }
 
 /// Without the pages of files, such as the program's own.
-fn resident_bytes() -> usize {
+pub fn resident_bytes() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
     kib.and_then(|kib| kib.trim().parse::<usize>().ok()).unwrap_or(0) << 10

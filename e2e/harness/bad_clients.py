@@ -1,5 +1,6 @@
 """Clients that ask too much of a node with 128Mi. Each asserts how the node puts a stop to it."""
 
+import resource
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,6 +28,8 @@ class Target:
     @contextmanager
     def sockets(self, count: int) -> Iterator[list[socket.socket]]:
         """They have given the password."""
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         with ExitStack() as stack:
             opened = []
             for _ in range(count):
@@ -36,6 +39,15 @@ class Target:
             for each in opened:
                 assert each.recv(100) == b"+OK\r\n"
             yield opened
+
+
+def ten_thousand_connections(target: Target) -> None:
+    with target.sockets(10_000) as sockets:
+        for each in sockets:
+            each.sendall(b"SET crowd 1\r\n")
+        for each in sockets:
+            assert each.recv(100) == b"+OK\r\n"
+        assert target.client().info("clients")["connected_clients"] > 10_000
 
 
 def never_reading(target: Target) -> None:

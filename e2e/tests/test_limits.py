@@ -34,9 +34,11 @@ def cache(kubectl: Kubectl) -> Cache:
     return cache
 
 
+@pytest.mark.parametrize("role", ["primary", "replica"])
 @pytest.mark.parametrize(
     "misbehave",
     [
+        bad_clients.ten_thousand_connections,
         bad_clients.never_reading,
         bad_clients.half_of_a_large_request,
         bad_clients.huge_keys,
@@ -45,8 +47,11 @@ def cache(kubectl: Kubectl) -> Cache:
         bad_clients.endless_collection,
     ],
 )
-def test_a_bad_client_harms_nobody_else(cache: Cache, misbehave: Callable[[Target], None]) -> None:
-    target = target_of(cache, "primary")
+def test_a_bad_client_harms_nobody_else(
+    cache: Cache, misbehave: Callable[[Target], None], role: str
+) -> None:
+    """A replica forwards, and so holds requests and replies in other places than a primary."""
+    target = target_of(cache, role)
     with full_and_unharmed(cache, target):
         misbehave(target)
 

@@ -85,7 +85,10 @@ impl Connection {
         let (node, spares) = (self.worker.node, &self.worker.spares);
         let mut turn_bytes = 0;
         loop {
-            let mut work = self.idle().await?;
+            let mut work = match self.stash {
+                None => self.idle().await?,
+                Some(_) => Box::pin(self.await_rest()).await?,
+            };
             if self.worker.is_draining.get() {
                 return Err(Box::pin(self.close(&mut work)).await);
             }
@@ -108,6 +111,23 @@ impl Connection {
             drop(busy);
             take_turns(&mut turn_bytes).await;
         }
+    }
+
+    /// As [`idle`](Self::idle), but a client that stalls within a request keeps its buffer only
+    /// while there are enough.
+    async fn await_rest(&mut self) -> io::Result<Box<Workspace>> {
+        let (node, bytes) = (self.worker.node, self.stash.as_ref().map_or(0, Buffer::len));
+        let result = loop {
+            match timeout(STALL, self.idle()).await {
+                Ok(result) => break result,
+                Err(stalled) if node.are_buffers_scarce() => break Err(stalled.into()),
+                Err(_) => {}
+            }
+        };
+        if node.are_buffers_scarce() {
+            node.store.note_freed(bytes);
+        }
+        result
     }
 
     /// Waits for input, and holds no workspace meanwhile.
@@ -308,6 +328,9 @@ impl Connection {
             return Ok(false);
         }
         let drained = self.stream.send_what_fits(&mut work.output)?;
+        if !drained || (matches!(next, Next::Read) && !work.input.is_empty()) {
+            self.check_room(work)?;
+        }
         match next {
             Next::Run => Ok(false),
             Next::Write if drained => Ok(false),
@@ -315,6 +338,18 @@ impl Connection {
             Next::Read | Next::Write => Box::pin(self.block(work)).await.map(|()| false),
             Next::Close => Err(Box::pin(self.close(work)).await),
         }
+    }
+
+    /// It is about to keep buffers while it waits for its client. Each connection may do one read
+    /// and one reply however full they are, and thousands of those would be too much.
+    fn check_room(&mut self, work: &mut Workspace) -> io::Result<()> {
+        let is_small = work.input.len() + work.output.len() <= 2 * REPLY_BATCH_BYTES;
+        if !(is_small && self.worker.node.are_buffers_overrun() && self.right_of_way.is_none()) {
+            return Ok(());
+        }
+        self.reply_with_error(&mut work.output, Wait::ForBuffers.error());
+        self.stream.send_what_fits(&mut work.output)?;
+        Err(io::ErrorKind::OutOfMemory.into())
     }
 
     /// Waits until the output has drained or more input has come.
@@ -352,8 +387,10 @@ impl Connection {
                 Err(_) if output.len() < unsent => return Ok(()),
                 // A stalled client may keep its buffers until they could keep others waiting.
                 Err(_) => {
-                    let is_scarce = node.buffers.used() > node.buffers.limit() / 2;
-                    if (may_read || is_writing) && is_scarce && began.elapsed() >= STALL {
+                    if (may_read || is_writing)
+                        && node.are_buffers_scarce()
+                        && began.elapsed() >= STALL
+                    {
                         return Err(io::ErrorKind::TimedOut.into());
                     }
                 }

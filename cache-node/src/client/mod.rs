@@ -73,6 +73,9 @@ pub async fn admit(
         Ok(socket) => _ = Abortable::new(serve(socket, admission.client.clone()), aborted).await,
         Err(error) => debug!(%error, "a client's TLS handshake failed"),
     }
+    if is_counted {
+        node.store.note_freed(node.limits.connection_bytes);
+    }
 }
 
 /// Closing with the request unread would reset the connection, and the reason would be lost.

@@ -64,7 +64,7 @@ fn admit_long(node: &Node, allowance: Allowance, replies: &[u8]) -> Outcome {
         }
     }
     // What a write has answered cannot be had again, so it is given up only as a last resort.
-    if kept > ALWAYS_BYTES + allowance.reserved_bytes && buffers.used() > buffers.limit() / 2 * 3 {
+    if kept > ALWAYS_BYTES + allowance.reserved_bytes && node.are_buffers_overrun() {
         return Outcome::Lost;
     }
     let _charge = buffers.charge(kept);

@@ -46,6 +46,11 @@ impl Heap {
         HeapShare { heap: self.clone(), bytes }
     }
 
+    pub(crate) fn note_freed(&self, bytes: usize) {
+        let charge = &mut self.state.lock().charge;
+        charge.set(charge.bytes() + bytes);
+    }
+
     pub(crate) fn wants_trim(&self) -> bool {
         let state = self.state.lock();
         state.charge.bytes() - state.live - state.stuck > self.budget.limit() / TRIM_SHARE

@@ -109,6 +109,11 @@ impl Store {
         Rope::new(&self.heap)
     }
 
+    /// Counts what someone else has given back to the allocator, until it has left the process.
+    pub fn note_freed(&self, bytes: usize) {
+        self.heap.note_freed(bytes);
+    }
+
     /// A thread may have one at a time, and meanwhile calls nothing here that locks.
     #[inline]
     pub fn access(&self, now: Millis) -> Access<'_> {

@@ -1,5 +1,7 @@
 //! A node stays within `--memory`, and uses most of it for keys.
 
+use std::io::Write;
+
 use crate::support::{Client, KIB, MIB, Node, Server, Sidecar, request, wait_until};
 
 const KEY_BYTES: usize = 20;
@@ -93,13 +95,23 @@ fn clients_that_never_read_their_replies_stay_within_the_limit() {
 }
 
 #[test]
-fn ten_thousand_connections_to_a_full_node_stay_within_the_limit() {
+fn ten_thousand_connections_that_stop_within_a_request_leave_a_full_node_within_its_limit() {
     assert!(rlimit::increase_nofile_limit(16_384).unwrap() > 12_000);
     let node = Server::start(&["--memory", "128Mi"]);
-    write(&mut node.client(), &mut 0, 10 * KIB, 140 * MIB);
+    let (mut writer, mut next) = (node.client(), 0);
+    write(&mut writer, &mut next, 10 * KIB, 140 * MIB);
     let mut clients = Vec::from_iter((0..10_000).map(|_| node.client()));
     clients.iter_mut().for_each(|client| client.send(b"PING\r\n"));
     clients.iter_mut().for_each(|client| assert_eq!(client.read(), "+PONG"));
+    let request = request!["SET", "a", [0; 200 * KIB]];
+    for (nth, client) in clients.iter().enumerate() {
+        // The node may close it.
+        let _ = client.stream().write_all(&request[..[10 * KIB, 40 * KIB][nth / 5000]]);
+    }
+    assert_eq!(writer.call("PING"), "+PONG");
+    drop(clients);
+    wait_until("they are gone", || node.metric("connections") == 1);
+    write(&mut writer, &mut next, 10 * KIB, 140 * MIB);
     assert_peak_of_a_release_within(&node, 128 * MIB);
 }
 
