@@ -104,6 +104,8 @@ pub struct Limits {
     pub counted_bytes: usize,
     pub request: resp::Limits,
     pub reply_bytes: usize,
+    /// One that is in use is never the oldest key, so it would otherwise push out all the others.
+    pub collection_bytes: usize,
     /// For all connections' buffers together, so that clients cannot push out every key.
     pub buffer_bytes: usize,
     /// Of those, what is set aside for good, so that a connection does not evict by connecting.
@@ -111,6 +113,8 @@ pub struct Limits {
     /// They may take half of the memory.
     pub connections: usize,
     pub connection_bytes: usize,
+    /// Of one worker. Each keeps some 16 KiB while it waits, so they take a quarter of the buffers.
+    pub forwarding_connections: usize,
     /// So many fit in what is set aside for the kernel, and evict nothing.
     pub prepaid_connections: usize,
     /// Of the stream, kept for a replica that reconnects.
@@ -142,10 +146,12 @@ impl Limits {
                 inline_bytes: 64 * KIB,
             },
             reply_bytes: request_bytes,
+            collection_bytes: memory_bytes / 2,
             buffer_bytes: memory_bytes / 4,
             prepaid_buffer_bytes: (memory_bytes / 64).min(2 * MIB),
             connections: (memory_bytes / 2 / connection_bytes).min(65_536),
             connection_bytes,
+            forwarding_connections: memory_bytes / (256 * KIB) / workers,
             prepaid_connections: memory_bytes / 48 / connection_bytes,
             backlog_bytes: (memory_bytes / 64).min(64 * MIB),
             replica_lag_bytes: request_bytes + request_bytes / 4,

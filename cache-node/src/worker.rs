@@ -11,7 +11,7 @@ use ringcache_store::{Lookahead, Millis};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::client::Spares;
+use crate::client::{Crowd, Spares};
 use crate::forward::{Links, NearCache, copies};
 use crate::hot_keys::Sampling;
 use crate::latency::LatencySampling;
@@ -29,6 +29,7 @@ pub struct Worker {
     pub stats: &'static WorkerStats,
     pub spares: Spares,
     pub links: Links,
+    pub forwarding: Crowd,
     pub near: Option<RefCell<NearCache>>,
     pub sampling: Sampling,
     pub latency: LatencySampling,
@@ -155,6 +156,7 @@ impl Unstarted {
                 stats: self.stats,
                 spares: Spares::default(),
                 links: Links::default(),
+                forwarding: Crowd::new(node.limits.forwarding_connections),
                 near: NearCache::new(node).map(RefCell::new),
                 sampling: Sampling::default(),
                 latency: LatencySampling::default(),

@@ -138,6 +138,7 @@ impl Connection {
             let has_mail = self.session.mailboxes().any(|it| it.poll_ready(cx).is_ready());
             if !has_mail {
                 ready!(self.stream.poll_read_ready(cx))?;
+                ready!(self.worker.forwarding.poll_room(cx));
             }
             let mut work = spares.take(node);
             if let Some(stash) = &self.stash {
@@ -206,6 +207,7 @@ impl Connection {
             Err(Stop::Close) => return Next::Close,
             Err(Stop::Forward) => {
                 self.waiting_since = None;
+                let _place = self.worker.forwarding.join();
                 // Boxed, so that an idle connection does not carry this future's size.
                 Box::pin(scatter.advance(
                     self.worker,

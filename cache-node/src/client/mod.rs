@@ -1,6 +1,7 @@
 //! Clients' connections.
 
 mod connection;
+mod crowd;
 mod registry;
 mod socket;
 mod workspace;
@@ -10,6 +11,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use connection::Connection;
+pub use crowd::Crowd;
 use futures_util::future::Abortable;
 pub use registry::{Client, Clients};
 pub use socket::Socket;

@@ -109,7 +109,7 @@ fn take(
         out.members(it.pairs_either_way(range.clone(), end == End::Last && count > 1));
         range
     })?;
-    call.edit(key, List, |it| it.remove_range(range))
+    call.shrink(key, List, |it| it.remove_range(range))
 }
 
 pub fn lmove(call: &mut Call) -> Result<(), Error> {
@@ -128,7 +128,7 @@ pub fn transfer(call: &mut Call, from: End, to: End) -> Result<(), Error> {
     check_key(target)?;
     // Pushing first keeps a list of one, and its expiry, when it is its own target.
     call.edit(target, List, |it| to.push(it, &element))?;
-    call.edit(source, List, |it| it.remove_range(from.range(1, it.len())))
+    call.shrink(source, List, |it| it.remove_range(from.range(1, it.len())))
 }
 
 pub fn lrange(call: &mut Call) -> Result<(), Error> {
@@ -141,7 +141,7 @@ pub fn lrange(call: &mut Call) -> Result<(), Error> {
 
 pub fn ltrim(call: &mut Call) -> Result<(), Error> {
     let (start, end) = (integer(call.args.at(2))?, integer(call.args.at(3))?);
-    call.edit(call.key(), List, |it| {
+    call.shrink(call.key(), List, |it| {
         let kept = between(start, end, it.len());
         it.remove_range(kept.end..it.len());
         it.remove_range(0..kept.start);
@@ -208,7 +208,7 @@ pub fn lrem(call: &mut Call) -> Result<(), Error> {
     let list = call.collection(call.key(), List)?;
     let bytes = list.len().min(most) * size_of::<usize>();
     call.need_room(bytes)?;
-    let removed = call.edit(call.key(), List, |it| {
+    let removed = call.shrink(call.key(), List, |it| {
         let mut found: Vec<_> = matches(it.view(), element, end, usize::MAX).take(most).collect();
         found.sort_unstable();
         found.iter().rev().for_each(|&at| it.remove_range(at..at + 1));

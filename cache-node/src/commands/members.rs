@@ -124,10 +124,35 @@ impl Call<'_> {
         kind: Kind,
         change: impl FnOnce(&mut Edit) -> T,
     ) -> Result<T, Error> {
+        self.edit_up_to(self.limits().collection_bytes, key, kind, change)
+    }
+
+    /// The same for a change that only removes, which a collection of any size may have.
+    #[inline]
+    pub fn shrink<T>(
+        &mut self,
+        key: Key,
+        kind: Kind,
+        change: impl FnOnce(&mut Edit) -> T,
+    ) -> Result<T, Error> {
+        self.edit_up_to(usize::MAX, key, kind, change)
+    }
+
+    #[inline]
+    fn edit_up_to<T>(
+        &mut self,
+        most_bytes: usize,
+        key: Key,
+        kind: Kind,
+        change: impl FnOnce(&mut Edit) -> T,
+    ) -> Result<T, Error> {
         let store = self.store.store();
         let old = self.peek(key, kind)?;
         let (result, is_emptied);
-        if old.is_some_and(|old| old.rope.is_some()) {
+        if let Some(rope) = old.and_then(|old| old.rope) {
+            if rope.bytes() > most_bytes {
+                return Err(format!("OOM a collection may have {most_bytes} bytes").into());
+            }
             let mut edit = Edit::stored(kind, store, self.store.edit(key).expect("it has a rope"));
             result = change(&mut edit);
             is_emptied = edit.view().is_empty();
@@ -195,7 +220,7 @@ pub fn get(call: &mut Call, kind: Kind, are_many: bool) -> Result<(), Error> {
 pub fn remove(call: &mut Call, kind: Kind) -> Result<(), Error> {
     let members = call.args.from(2);
     let removed =
-        call.edit(call.key(), kind, |it| members.filter(|member| it.remove(member)).count())?;
+        call.shrink(call.key(), kind, |it| members.filter(|member| it.remove(member)).count())?;
     call.reply.integer(removed as i64);
     Ok(())
 }

@@ -170,7 +170,7 @@ pub fn remove(call: &mut Call, by: By) -> Result<(), Error> {
     if range.len() == set.len() {
         call.delete(call.key());
     } else if !range.is_empty() {
-        call.edit(call.key(), SortedSet, |it| it.remove_range(range.clone()))?;
+        call.shrink(call.key(), SortedSet, |it| it.remove_range(range.clone()))?;
     }
     call.reply.integer(range.len() as i64);
     Ok(())

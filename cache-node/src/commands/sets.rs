@@ -51,7 +51,9 @@ pub fn spop(call: &mut Call) -> Result<(), Error> {
         taken
     })?;
     taken.sort_unstable();
-    call.edit(call.key(), Set, |it| taken.iter().rev().for_each(|&at| it.remove_range(at..at + 1)))
+    call.shrink(call.key(), Set, |it| {
+        taken.iter().rev().for_each(|&at| it.remove_range(at..at + 1))
+    })
 }
 
 pub fn smove(call: &mut Call) -> Result<(), Error> {
@@ -63,8 +65,8 @@ pub fn smove(call: &mut Call) -> Result<(), Error> {
     }
     if is_there && from.bytes() != to.bytes() {
         check_key(to)?;
-        call.edit(from, Set, |it| it.remove(member))?;
         call.edit(to, Set, |it| it.put(member, &[]))?;
+        call.shrink(from, Set, |it| it.remove(member))?;
     }
     call.reply.integer(is_there.into());
     Ok(())

@@ -128,5 +128,5 @@ fn pop(
         pairs.for_each(|pair| out.pair(SortedSet, pair, is_nested));
         range
     })?;
-    call.edit(key, SortedSet, |it| it.remove_range(range))
+    call.shrink(key, SortedSet, |it| it.remove_range(range))
 }

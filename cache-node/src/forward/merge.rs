@@ -49,7 +49,9 @@ pub fn merge<'a>(
             out.append(|out| Reply { out, version }.integer(total.max().unwrap_or(0)))
         }
         Merge::Concatenate => {
-            out.append(|out| Reply { out, version }.array(total.sum::<i64>() as usize));
+            out.append(|out| {
+                Reply { out, version }.array(total.fold(0, i64::saturating_add) as usize)
+            });
             heads.for_each(|(_, elements)| out.extend(elements));
         }
     }

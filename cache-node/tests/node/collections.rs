@@ -1,7 +1,7 @@
 //! Large collections are copied, moved, counted and evicted like any key.
 
 use crate::memory::assert_peak_of_a_release_within;
-use crate::support::{Client, Local, MIB, Server, throughout, wait_until};
+use crate::support::{Client, Local, MIB, Server, request, throughout, wait_until};
 
 const KEYS: [&str; 4] = ["hash", "set", "sorted", "list"];
 
@@ -105,4 +105,15 @@ fn they_are_evicted_whole_and_their_memory_goes_to_strings() {
     add(&mut client, 0..200);
     KEYS.iter().for_each(|key| assert_eq!(client.call(&format!("PEXPIRE {key} 1")), ":1"));
     wait_until("they are reclaimed", || server.metric("expired_keys_total") == KEYS.len());
+}
+
+#[test]
+fn one_stops_growing_at_half_of_memory_and_can_still_shrink() {
+    let server = Server::start(&["--memory", "64Mi"]);
+    let mut client = server.client();
+    client.call("SET other kept");
+    let replies = client.pipeline(vec![request!["RPUSH", "list", [0; 100_000]]; 700]);
+    assert_eq!(replies[699], "-OOM a collection may have 33554432 bytes");
+    assert_eq!(client.call("GET other"), "$4|kept");
+    assert_eq!([client.call("LTRIM list 0 0"), client.call("RPUSH list x")], ["+OK", ":2"]);
 }
