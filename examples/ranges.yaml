@@ -7,4 +7,4 @@ spec:
   shards: 2
   partitioning:
     strategy: Range
-    boundaries: [M]
+    boundaries: ["M"]  # quoted, since YAML reads N and Y as booleans

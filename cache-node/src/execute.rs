@@ -102,7 +102,10 @@ fn answer(
         _ if session.queue.is_some() => {
             transaction::within_multi(executor, checked.and_then(refuse_in_multi), args, out)
         }
-        Ok(command) => executor.run(command, args, request.place, out),
+        Ok(command) => match executor.run(command, args, request.place, out) {
+            Ok(()) => return Ok(()),
+            failed => failed,
+        },
         Err(error) => Err(error),
     };
     match result {

@@ -18,7 +18,7 @@ pub const MAX_MEMORY_BYTES: u64 = 1 << 40;
 pub const WORKER_BYTES: usize = 16 * MIB;
 /// For stacks, TLS and the like, beside a quarter of it for each worker. The budget leaves room for it.
 pub const UNCOUNTED_BYTES: usize = 2 * MIB;
-/// On the admin port, and on that for metrics. Their buffers are not in the budget.
+/// On the port for metrics, and in their handshake on the admin port. Their buffers are not in the budget.
 pub const HTTP_CONNECTIONS: usize = 128;
 
 /// For the request line and the headers, on the port for keys.

@@ -1,13 +1,12 @@
 //! A process's ports, and what serves each.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
-use std::rc::Rc;
 
 use anyhow::Context;
 use ringcache_control::ports;
-use tokio::sync::Semaphore;
-use tokio::task::spawn_local;
+use tokio::task::{JoinHandle, spawn_local};
 
 use crate::limits::HTTP_CONNECTIONS;
 use crate::node::Node;
@@ -140,17 +139,18 @@ impl Listeners {
     }
 }
 
+/// When there are too many, the oldest goes. Otherwise a few strangers could keep the kubelet's
+/// probes out, and have the node restarted.
 fn serve_here<F: Future<Output = ()> + 'static>(
     listener: TcpListener,
     serve: impl Fn(TcpStream) -> F + 'static,
 ) {
-    let places = Rc::new(Semaphore::new(HTTP_CONNECTIONS));
+    let mut open = VecDeque::<JoinHandle<()>>::new();
     spawn_local(listen::accept_all(listener, move |stream| {
-        let (places, connection) = (places.clone(), serve(stream));
-        spawn_local(async move {
-            if let Ok(_place) = places.try_acquire() {
-                connection.await;
-            }
-        });
+        open.retain(|connection| !connection.is_finished());
+        if open.len() == HTTP_CONNECTIONS {
+            open.pop_front().inspect(JoinHandle::abort);
+        }
+        open.push_back(spawn_local(serve(stream)));
     }));
 }

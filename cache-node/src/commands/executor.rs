@@ -55,32 +55,54 @@ impl Executor<'_> {
                 }
             }
         }
-        let began = command.is_slow.then(Instant::now);
-        let (start, mut room_bytes) = (out.len(), 0);
-        let result = loop {
-            let result = self.attempt(command, args, keys, room_bytes, out);
-            if result.as_ref().is_err_and(|error| !matches!(error, Error::Stop(Stop::Close))) {
+        let (began, start) = (command.is_slow.then(Instant::now), out.len());
+        // Success is not kept in a variable: copying a `Result` that was just written stalls the CPU.
+        if let Err(error) = self.attempt(command, args, keys, 0, out)
+            && let Err(error) = self.recover(error, (command, args, keys), start, out)
+        {
+            if !matches!(error, Error::Stop(_)) {
+                self.count(command, args, keys, began);
+                self.worker.stats.failed_calls[command.index()].add(1);
+            }
+            return Err(error);
+        }
+        self.count(command, args, keys, began);
+        Ok(())
+    }
+
+    /// Takes back what was replied from `start` on, and tries again for as long as room is all it lacks.
+    #[cold]
+    fn recover(
+        &mut self,
+        mut error: Error,
+        (command, args, keys): (&Command, &Args, &[Key]),
+        start: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        loop {
+            if !matches!(error, Error::Stop(Stop::Close)) {
                 out.truncate(start);
                 // Its buffer counts only what it sees, and would miss the pages that were written.
                 out.shrink_to(2 * REPLY_BATCH_BYTES);
             }
-            let Err(Error::NeedRoom(bytes)) = result else { break result };
-            room_bytes = bytes.max(1);
-        };
+            let Error::NeedRoom(bytes) = error else { return Err(error) };
+            match self.attempt(command, args, keys, bytes.max(1), out) {
+                Ok(()) => return Ok(()),
+                Err(next) => error = next,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count(&self, command: &Command, args: &Args, keys: &[Key], began: Option<Instant>) {
+        let Worker { node, stats, sampling, .. } = self.worker;
         if let Some(began) = began {
-            self.worker.node.slow_log.consider(began.elapsed(), args, self.session);
+            node.slow_log.consider(began.elapsed(), args, self.session);
         }
-        if !matches!(result, Err(Error::Stop(_))) {
-            let stats = self.worker.stats;
-            stats.calls[command.index()].add(1);
-            if result.is_err() {
-                stats.failed_calls[command.index()].add(1);
-            }
-            if self.worker.sampling.is_due() {
-                self.worker.sampling.take(self.worker.node, command, keys, self.store.now());
-            }
+        stats.calls[command.index()].add(1);
+        if sampling.is_due() {
+            sampling.take(node, command, keys, self.store.now());
         }
-        result
     }
 
     /// Evicting may unlock, so it comes first. From then on the keys stay locked.

@@ -28,7 +28,8 @@ pub async fn serve(node: &'static Node, stream: TcpStream) {
         return;
     };
     if let Ok(Ok(stream)) = timeout(HANDSHAKE, identity.accept(stream)).await {
-        serve_connection(stream, |request| handle(node, request)).await;
+        // In a task of its own it is no longer among those that strangers can push out.
+        tokio::task::spawn_local(serve_connection(stream, |request| handle(node, request)));
     }
 }
 

@@ -1,6 +1,6 @@
 //! The open port.
 
-use crate::support::{MIB, Server, wait_until};
+use crate::support::{Client, MIB, Server, wait_until};
 
 #[test]
 fn health_and_metrics_need_no_password_and_show_no_key() {
@@ -62,4 +62,11 @@ fn latency_is_sampled_by_family() {
             node.metric(&format!("request_duration_seconds_count{{family=\"{family}\"}}"));
         assert!((1..200).contains(&samples), "{samples} of {family}");
     }
+}
+
+#[test]
+fn idle_connections_keep_no_probe_out() {
+    let node = Server::start(&[]);
+    let _idle = Vec::from_iter((0..300).map(|_| Client::connect(node.metrics)));
+    assert_eq!(node.http("GET /healthz").0, 200);
 }

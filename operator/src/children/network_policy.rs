@@ -1,6 +1,6 @@
 //! The NetworkPolicy that keeps the internal ports to the cluster's nodes and the operator.
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{ContainerPort, PodSpec};
 use k8s_openapi::api::networking::v1::{
     NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
     NetworkPolicySpec,
@@ -55,9 +55,15 @@ fn rule(
 
 fn ports_of_added_containers(pod: &PodSpec) -> impl Iterator<Item = NetworkPolicyPort> {
     let containers = pod.containers.iter().chain(pod.init_containers.iter().flatten());
-    let added = containers.filter(|container| container.name != NODE_CONTAINER);
+    let added = containers.clone().filter(|container| container.name != NODE_CONTAINER);
     let declared = added.flat_map(|container| container.ports.iter().flatten());
-    declared.map(|it| port(it.protocol.as_deref().unwrap_or("TCP"), it.container_port))
+    let is_the_nodes = |it: &&ContainerPort| {
+        let own = containers.clone().filter(|container| container.name == NODE_CONTAINER);
+        own.flat_map(|node| node.ports.iter().flatten())
+            .any(|own| own.container_port == it.container_port)
+    };
+    let others = Vec::from_iter(declared.filter(|it| !is_the_nodes(it)));
+    others.into_iter().map(|it| port(it.protocol.as_deref().unwrap_or("TCP"), it.container_port))
 }
 
 fn tcp(number: u16) -> NetworkPolicyPort {

@@ -15,6 +15,7 @@ use crate::credentials::authority::StoredAuthorities;
 
 /// A new cluster's authority is there before its pods are, so this wait adds nothing to a start.
 const RETRY: Duration = Duration::from_secs(1);
+const COMPLAIN_AFTER: u64 = 10;
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node may be silent because this operator has missed a whole renewal.
 const WHILE_ANY_IS_SILENT: Duration = Duration::from_secs(5);
@@ -44,13 +45,18 @@ pub async fn follow(
 
 /// Tries until it works. The reconciler makes the authority, and says in the status why it cannot.
 async fn issue<T>(client: &Client, cluster: &Cluster, load: impl Fn(&str) -> Option<T>) -> T {
-    let secrets = Secrets::new(client, cluster);
+    let (secrets, mut failures) = (Secrets::new(client, cluster), 0);
     loop {
         let read = timeout(READ_TIMEOUT, StoredAuthorities::read(&secrets, cluster)).await;
         if let Ok(Ok(Some(stored))) = read
             && let Some(loaded) = stored.authorities.issue_control().ok().and_then(|it| load(&it))
         {
             return loaded;
+        }
+        failures += 1;
+        if failures == COMPLAIN_AFTER {
+            let (namespace, secret) = (&cluster.namespace, cluster.ca_secret_name());
+            tracing::warn!(namespace, secret, "cannot read the authority, which failover needs");
         }
         sleep(RETRY).await;
     }

@@ -29,6 +29,8 @@ const IDENTITY_ANNOTATION: &str = "ringcache.dev/identity";
 pub struct Certificates {
     stored: StoredAuthorities,
     identity: Secret,
+    /// The nodes' Secret has just changed, as it does when an old authority is restored.
+    is_rewritten: bool,
 }
 
 impl Certificates {
@@ -60,13 +62,13 @@ impl Certificates {
         let (client, cluster) = (applier.client, applier.cluster);
         let is_wanted = self.step() != Step::Done
             || self.stored.is_due(cluster.renewal_request.as_deref(), Timestamp::now());
-        if !is_wanted {
+        if !is_wanted && !self.is_rewritten {
             return Ok(self.status(Vec::new()));
         }
         // The first step takes nothing away from any node.
-        if self.step() == Step::Done
-            || awaited(view, self.digest()?).is_some_and(|it| it.is_empty())
-        {
+        let is_safe = self.step() == Step::Done
+            || awaited(view, self.digest()?).is_some_and(|it| it.is_empty());
+        if is_wanted && is_safe {
             let secrets = Secrets::new(client, cluster);
             let stored = self.stored.advance(&secrets, cluster).await?;
             self = Self::agree(&secrets, stored, self.identity).await?;
@@ -87,11 +89,12 @@ impl Certificates {
         mut identity: Secret,
     ) -> Result<Self, Error> {
         let bundle = secret::value(&identity, IDENTITY_KEY);
-        if !bundle.is_some_and(|it| stored.authorities.have_issued(it)) {
+        let is_rewritten = !bundle.is_some_and(|it| stored.authorities.have_issued(it));
+        if is_rewritten {
             secret::set(&mut identity, IDENTITY_KEY, Some(stored.authorities.issue_node()?));
             identity = secrets.write(&identity).await?;
         }
-        Ok(Self { stored, identity })
+        Ok(Self { stored, identity, is_rewritten })
     }
 
     fn step(&self) -> Step {
