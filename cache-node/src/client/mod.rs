@@ -9,6 +9,7 @@ mod workspace;
 use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
+use std::time::Duration;
 
 use connection::Connection;
 pub use crowd::Crowd;
@@ -31,6 +32,9 @@ use crate::worker::Worker;
 const NO_CLUSTER_PORT: &[u8] =
     b"-ERR Range partitioning has no cluster port; use the redis port\r\n";
 
+/// A sidecar uses that port all the same, and speaks at once.
+const KNOCK_WITHIN: Duration = Duration::from_secs(1);
+
 pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, protocol: Protocol) {
     let (settings, mut refusal) = (&worker.node.settings, Vec::new());
     protocol.write_error(&mut refusal, None, "ERR max number of clients reached");
@@ -38,9 +42,13 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, proto
         settings.passwords.is_none() || (protocol == Protocol::Text && settings.is_memcached_open);
     let serve = async |mut socket: Socket, client: Arc<Client>| {
         client.set_authenticated(is_open);
-        if protocol == Protocol::Resp && door::is_knocking(&mut socket).await {
+        let is_shut = port == Port::Cluster && settings.is_ranged;
+        let patience = if is_shut { KNOCK_WITHIN } else { Duration::MAX };
+        if protocol == Protocol::Resp
+            && timeout(patience, door::is_knocking(&mut socket)).await == Ok(true)
+        {
             return Box::pin(door::serve(worker, socket, &client)).await;
-        } else if port == Port::Cluster && settings.is_ranged {
+        } else if is_shut {
             return Box::pin(turn_away(socket, NO_CLUSTER_PORT)).await;
         }
         let session = Session::client(port, protocol, is_open, client);
