@@ -25,11 +25,24 @@ def test_the_plain_manifest_has_the_sidecar_that_the_chart_gives() -> None:
         ({"nearcache": {"size": "1Mi"}}, "no setting `nearcache`"),
         ({"ports": {"resp": 1}}, "no setting `ports.resp`; there are http, memcached"),
         ({"nearCache": "16Mi"}, "write `nearCache` like"),
+        ({"memory": "31Mi"}, "`memory` must be from 32Mi to 1Ti"),
+        ({"memory": "1.5Ti"}, "`memory` must be from 32Mi to 1Ti"),
+        ({"memory": "1GB"}, "written like 256Mi"),
+        ({"requests": {"memory": "1G"}}, "`requests.memory` is above `memory`"),
+        ({"workers": 17}, "`workers` must be from 1 to 16"),
+        ({"nearCache": {"size": "65Mi"}}, "a quarter of `memory`"),
+        ({"nearCache": {"size": 16}}, "must be from 64Ki"),
+        ({"nearCache": {"size": "1Mi", "stalenessMs": "1s"}}, "a number from 1 to 3600000"),
     ],
 )
 def test_a_bad_setting_is_refused(settings: Object, message: str) -> None:
     with pytest.raises(chart.HelmError, match=message):
         application.from_chart(**settings)
+
+
+def test_settings_at_their_bounds_are_taken() -> None:
+    application.from_chart(memory="32Mi", workers=2, nearCache={"size": "64Ki", "stalenessMs": 1})
+    application.from_chart(memory=1 << 40, nearCache={"size": "0.25Ti"})
 
 
 def test_the_application_waits_for_a_sidecar_that_has_its_own_settings(kubectl: Kubectl) -> None:

@@ -21,6 +21,7 @@ requests: {cpu: 50m, memory: 32Mi}
 {{- $settings := mergeOverwrite $defaults (deepCopy $given) }}
 {{- $_ := required "ringcache-sidecar: set `cluster` to the name of a CacheCluster" $settings.cluster }}
 {{- $_ := required "ringcache-sidecar: set `image` to ringcache's image" $settings.image }}
+{{- include "ringcache-sidecar.bounds" $settings }}
 {{- if not $settings.passwordSecret.name }}
 {{- $name := regexFind "^[^.:]*" $settings.cluster }}
 {{- $_ := set $settings.passwordSecret "name" (printf "%s-auth" $name) }}
