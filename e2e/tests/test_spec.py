@@ -32,6 +32,15 @@ def ranged(*boundaries: str) -> Object:
     return manifest(spec={"partitioning": {"strategy": "Range", "boundaries": boundaries}})
 
 
+def admitting(*clients: Object) -> Object:
+    return manifest(spec={"networkPolicy": {"clients": clients}})
+
+
+def expression(operator: str, *values: str, key: str = "app") -> Object:
+    wanted = {"key": key, "operator": operator, "values": values}
+    return {"namespaceSelector": {"matchExpressions": [wanted]}}
+
+
 def test_a_missing_spec_gets_the_defaults(kubectl: Kubectl) -> None:
     assert kubectl.apply(manifest(), DRY_RUN)["spec"] == DEFAULTS
     assert kubectl.apply(manifest(spec=None), DRY_RUN)["spec"] == DEFAULTS
@@ -40,6 +49,39 @@ def test_a_missing_spec_gets_the_defaults(kubectl: Kubectl) -> None:
 def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
     for memory in ("32Mi", "1Gi", "1G", "1.5Gi", "268435456", 268435456, 8 * 2**30):
         assert kubectl.apply(manifest(spec={"memory": memory}), DRY_RUN)["spec"]["memory"] == memory
+
+
+def test_cpu_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
+    for cpu in (2, "2", "0.5", "500m"):
+        assert kubectl.apply(manifest(spec={"cpu": cpu}), DRY_RUN)["spec"]["cpu"] == cpu
+
+
+def test_clients_are_taken_only_as_a_network_policy_would_take_them(kubectl: Kubectl) -> None:
+    good = admitting(
+        {"podSelector": {}},
+        {"podSelector": {"matchLabels": {"example.com/App_1": ""}}, "namespaceSelector": {}},
+        {"ipBlock": {"cidr": "10.0.0.0/8", "except": ["10.1.0.0/16"]}},
+        {"ipBlock": {"cidr": "fd00::/8"}},
+        expression("In", "shop"),
+        expression("Exists"),
+    )
+    kubectl.apply(good, DRY_RUN)
+    for bad, message in (
+        (admitting(), "an empty list would admit anyone"),
+        (admitting({}), "needs a podSelector"),
+        (admitting({"ipBlock": {"cidr": "10.0.0.0/8"}, "podSelector": {}}), "an item of its own"),
+        (admitting({"ipBlock": {"cidr": "10.0.0.1"}}), "written like 10.0.0.0/8"),
+        (admitting({"ipBlock": {"cidr": "10.0.0.0/8", "except": ["10.0.0.0/8"]}}), "smaller"),
+        (admitting({"ipBlock": {"cidr": "10.0.0.0/16", "except": ["10.1.0.0/24"]}}), "within"),
+        (admitting({"podSelector": {"matchLabels": {"a b": "c"}}}), "written like app"),
+        (admitting({"podSelector": {"matchLabels": {"a": "b c"}}}), "should match"),
+        (admitting(expression("Exists", key="a b")), "should match"),
+        (admitting(expression("Equals", "shop")), 'supported values: "In"'),
+        (admitting(expression("In")), "need values"),
+        (admitting(expression("Exists", "shop")), "take none"),
+    ):
+        with pytest.raises(KubectlError, match=message):
+            kubectl.apply(bad, DRY_RUN)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +93,7 @@ def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
         (manifest(spec={"memory": "1GB"}), "written like 256Mi"),
         (manifest(spec={"cpu": "1Gi"}), "written like 500m"),
         (manifest(spec={"reads": "Replica"}), '"Primary", "Spread", "Nearest"'),
+        (manifest(spec={"cpu": 0.5}), "a fraction in quotes, like '0.5'"),
         (manifest(spec={"cpu": 500}), "from 10m to 256"),
         (manifest(spec={"service": {"type": "ExternalName"}}), "supported values"),
         (manifest(spec={"passwordSecret": {"key": "a"}}), "name: Required"),
@@ -59,7 +102,7 @@ def test_memory_is_taken_as_people_write_it(kubectl: Kubectl) -> None:
         (manifest(spec={"shards": 0}), "greater than or equal to 1"),
         (manifest(spec={"shards": 129}), "less than or equal to 128"),
         (manifest(spec={"replicasPerShard": -1}), "greater than or equal to 0"),
-        (manifest(spec={"evictionPolicy": "LFU"}), 'supported values: "LRU"'),
+        (manifest(spec={"evictionPolicy": "LFU"}), 'supported values: "LRU", "S3FIFO"'),
         (manifest(spec={"failover": {"timeout": "2"}}), "written like 800ms"),
         (manifest(spec={"failover": {"timeout": "100ms"}}), "from 500ms to 30s"),
         (manifest(spec={"partitioning": {"boundaries": ["G"]}}), "only for the strategy Range"),

@@ -43,6 +43,11 @@ spec:
             description: The cache that is wanted. Every field is optional.
             properties:
               cpu:
+                anyOf:
+                - enum:
+                  - a fraction in quotes, like '0.5', or millicores, like 500m
+                  multipleOf: 1.0
+                - multipleOf: 1.0
                 description: |-
                   Each pod's CPU request, such as 500m or 2. Rounded up to whole cores, it is the pod's limit
                   and its number of workers. Without it a pod requests 100m, has no limit and runs one worker.
@@ -56,9 +61,12 @@ spec:
                     !quantity(string(self)).isGreaterThan(quantity('256'))
               evictionPolicy:
                 default: LRU
-                description: Which keys a full node gives up. LRU takes those that were used least recently.
+                description: |-
+                  Which keys a full node gives up. LRU takes those that were used least recently. S3FIFO first
+                  takes those that were not used again soon after they came. A change replaces the pods.
                 enum:
                 - LRU
+                - S3FIFO
                 type: string
               failover:
                 default:
@@ -133,9 +141,9 @@ spec:
                   operator.
                 properties:
                   clients:
-                    description: >-
-                      Who may reach the client ports, like `from` in a NetworkPolicy. With none,
-                      anyone may.
+                    description: |-
+                      Who may reach the client ports, like `from` in a NetworkPolicy. Without this field, anyone
+                      may.
                     items:
                       description: >-
                         NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain
@@ -150,6 +158,7 @@ spec:
                               description: >-
                                 cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24"
                                 or "2001:db8::/64"
+                              maxLength: 49
                               type: string
                             except:
                               description: >-
@@ -157,11 +166,20 @@ spec:
                                 examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected
                                 if they are outside the cidr range
                               items:
+                                maxLength: 49
                                 type: string
+                              maxItems: 64
                               type: array
                           required:
                           - cidr
                           type: object
+                          x-kubernetes-validations:
+                          - message: cidr must be written like 10.0.0.0/8, or 10.1.2.3/32 for one address
+                            rule: isCIDR(self.cidr)
+                          - message: >-
+                              each item of except must be a smaller range within cidr, like 10.1.0.0/16 in
+                              10.0.0.0/8
+                            rule: "!has(self.except) || !isCIDR(self.cidr) || self.except.all(it, isCIDR(it) && cidr(self.cidr).containsCIDR(it) && cidr(it).prefixLength() > cidr(self.cidr).prefixLength())"
                         namespaceSelector:
                           description: |-
                             namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
@@ -179,11 +197,18 @@ spec:
                                 properties:
                                   key:
                                     description: key is the label key that the selector applies to.
+                                    pattern: >-
+                                      ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
                                   operator:
                                     description: >-
                                       operator represents a key's relationship to a set of values. Valid operators
                                       are In, NotIn, Exists and DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
                                     type: string
                                   values:
                                     description: >-
@@ -191,22 +216,38 @@ spec:
                                       array must be non-empty. If the operator is Exists or DoesNotExist, the values
                                       array must be empty. This array is replaced during a strategic merge patch.
                                     items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
                                     type: array
                                 required:
                                 - key
                                 - operator
                                 type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                              maxItems: 16
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               description: >-
                                 matchLabels is a map of {key,value} pairs. A single {key,value} in the
                                 matchLabels map is equivalent to an element of matchExpressions, whose key field is
                                 "key", the operator is "In", and the values array contains only "value". The
                                 requirements are ANDed.
+                              maxProperties: 64
                               type: object
+                              x-kubernetes-validations:
+                              - message: a label's key must be written like app or example.com/app
+                                rule: >-
+                                  self.all(key,
+                                  key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                           type: object
                         podSelector:
                           description: |-
@@ -225,11 +266,18 @@ spec:
                                 properties:
                                   key:
                                     description: key is the label key that the selector applies to.
+                                    pattern: >-
+                                      ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
                                   operator:
                                     description: >-
                                       operator represents a key's relationship to a set of values. Valid operators
                                       are In, NotIn, Exists and DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
                                     type: string
                                   values:
                                     description: >-
@@ -237,25 +285,50 @@ spec:
                                       array must be non-empty. If the operator is Exists or DoesNotExist, the values
                                       array must be empty. This array is replaced during a strategic merge patch.
                                     items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
                                     type: array
                                 required:
                                 - key
                                 - operator
                                 type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                              maxItems: 16
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               description: >-
                                 matchLabels is a map of {key,value} pairs. A single {key,value} in the
                                 matchLabels map is equivalent to an element of matchExpressions, whose key field is
                                 "key", the operator is "In", and the values array contains only "value". The
                                 requirements are ANDed.
+                              maxProperties: 64
                               type: object
+                              x-kubernetes-validations:
+                              - message: a label's key must be written like app or example.com/app
+                                rule: >-
+                                  self.all(key,
+                                  key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                           type: object
                       type: object
+                      x-kubernetes-validations:
+                      - message: each client needs a podSelector, a namespaceSelector or an ipBlock
+                        rule: has(self.podSelector) || has(self.namespaceSelector) || has(self.ipBlock)
+                      - message: an ipBlock cannot go with a selector; make it an item of its own
+                        rule: "!has(self.ipBlock) || !has(self.podSelector) && !has(self.namespaceSelector)"
+                    maxItems: 128
                     type: array
+                    x-kubernetes-validations:
+                    - message: an empty list would admit anyone; list the clients, or leave the field out
+                      rule: size(self) > 0
                   enabled:
                     default: true
                     description: Turn it off where policies of your own say who reaches the nodes.
@@ -389,7 +462,7 @@ spec:
                     default: false
                     description: |-
                       Fewer shards, less memory or another partitioning wait while the keys would not fit. With
-                      this they go ahead, and the least recently used keys are evicted.
+                      this they go ahead, and keys are evicted.
                     type: boolean
                   mibPerSecond:
                     default: 32

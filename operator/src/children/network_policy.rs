@@ -74,3 +74,40 @@ fn port(protocol: &str, number: i32) -> NetworkPolicyPort {
     let port = Some(IntOrString::Int(number));
     NetworkPolicyPort { protocol: Some(protocol.into()), port, end_port: None }
 }
+
+#[cfg(test)]
+mod tests {
+    use ringcache_control::ShardId;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::children::stateful_set;
+    use crate::installation::Installation;
+
+    fn open_to_anyone(pod: Value) -> Vec<Value> {
+        let policy = json!({"clients": [{"podSelector": {}}]});
+        let spec = json!({"networkPolicy": policy, "podTemplate": {"spec": pod}});
+        let cluster = Cluster::example_with(spec);
+        let template = stateful_set::template(&cluster, ShardId(0), &Installation::default());
+        let policy = build(&cluster, &template.unwrap().spec.unwrap(), "operators");
+        let rules = policy.spec.unwrap().ingress.unwrap().into_iter();
+        let ports = rules.filter(|it| it.from.is_none()).flat_map(|it| it.ports.unwrap());
+        ports.map(|it| json!(it.port)).collect()
+    }
+
+    #[test]
+    fn a_pod_template_opens_its_own_ports_and_none_of_the_nodes() {
+        let nodes = OPEN_PORTS.map(|it| it.1).into_iter().chain([ports::ADMIN, ports::PEER]);
+        let declared = Vec::from_iter(nodes.chain([10090]).map(|it| json!({"containerPort": it})));
+        for list in ["containers", "initContainers"] {
+            let added = json!({list: [{"name": "added", "ports": declared}]});
+            assert_eq!(open_to_anyone(added), [ports::METRICS, 10090], "{list}");
+        }
+        let node = json!({"containers": [{"name": NODE_CONTAINER, "ports": declared}]});
+        assert_eq!(open_to_anyone(node), [ports::METRICS]);
+
+        let emptied = json!({"name": NODE_CONTAINER, "ports": []});
+        let both = json!({"containers": [emptied, {"name": "added", "ports": declared}]});
+        assert_eq!(open_to_anyone(both), [ports::METRICS, 10090]);
+    }
+}

@@ -14,7 +14,7 @@ use ringcache_control::{ShardId, Spec, ports, quantity};
 use super::secret::{IDENTITY_KEY, PASSWORD_KEY, TLS_KEYS};
 use super::{METRICS_PORT, NODE_CONTAINER, OPEN_PORTS, matching};
 use crate::cluster::Cluster;
-use crate::crd::CacheClusterSpec;
+use crate::crd::{CacheClusterSpec, EvictionPolicy};
 use crate::installation::Installation;
 use crate::machine::ZONE_LABEL;
 
@@ -136,9 +136,14 @@ fn arguments(cluster: &Cluster, installation: &Installation) -> Vec<String> {
         "--log-format=json".into(),
     ];
     arguments.extend(cluster.spec.partitioning.is_range().then(|| "--range-partitioning".into()));
-    let CacheClusterSpec { tls, memcached, .. } = &*cluster.declared;
+    let CacheClusterSpec { tls, memcached, eviction_policy, .. } = &*cluster.declared;
     arguments.extend(tls.is_some().then(|| format!("--tls-dir={}", mount_path(TLS_VOLUME))));
     arguments.extend(memcached.without_password.then(|| "--memcached-without-password".into()));
+    match eviction_policy {
+        // The node's default. A flag for it would replace the pods of every existing cluster.
+        EvictionPolicy::Lru => {}
+        EvictionPolicy::S3Fifo => arguments.push("--eviction-policy=S3FIFO".into()),
+    }
     arguments
 }
 

@@ -100,6 +100,21 @@ mod tests {
     }
 
     #[test]
+    fn only_s3fifo_adds_a_flag_and_so_outdates_the_pods() {
+        let installation = Installation::default();
+        let [lru, s3fifo] =
+            ["LRU", "S3FIFO"].map(|it| Cluster::example_with(json!({"evictionPolicy": it})));
+        let flags = |cluster| {
+            let args = pod::build(cluster, ShardId(0), &installation).containers.remove(0).args;
+            Vec::from_iter(args.unwrap().into_iter().filter(|it| it.contains("eviction")))
+        };
+        assert_eq!(flags(&lru), [""; 0]);
+        assert_eq!(flags(&s3fifo), ["--eviction-policy=S3FIFO"]);
+        assert_eq!(revision(&lru, &installation), revision(&Cluster::example(), &installation));
+        assert_ne!(revision(&lru, &installation), revision(&s3fifo, &installation));
+    }
+
+    #[test]
     fn nodes_listen_on_ipv6_only_where_pods_have_it() {
         for (ips, wanted) in [("127.0.0.1", "0.0.0.0"), ("::1", "::"), ("127.0.0.1,::1", "::")] {
             let pod_ips = ips.split(',').map(|ip| ip.parse().unwrap()).collect();

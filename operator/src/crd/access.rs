@@ -73,7 +73,9 @@ pub struct NetworkPolicy {
     #[serde(default = "default_enabled")]
     pub enabled: bool,
 
-    /// Who may reach the client ports, like `from` in a NetworkPolicy. With none, anyone may.
+    /// Who may reach the client ports, like `from` in a NetworkPolicy. Without this field, anyone
+    /// may.
+    #[schemars(schema_with = "super::peers::schema")]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clients: Vec<NetworkPolicyPeer>,
 }

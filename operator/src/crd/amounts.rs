@@ -6,6 +6,7 @@ use anyhow::Context;
 use ringcache_control::quantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 /// Not `IntOrString`, whose integers end at 2 GiB.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,7 +65,13 @@ impl JsonSchema for Cpu {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let message = "cpu must be from 10m to 256, written like 500m, 2 or '1.5'";
-        quantity_schema("([0-9]+m|[0-9]*[.]?[0-9]+)", ["10m", "256"], message)
+        let mut schema = quantity_schema("([0-9]+m|[0-9]*[.]?[0-9]+)", ["10m", "256"], message);
+        // No type is both a number and a string, and no rule runs on a value of the wrong type. So
+        // the advice is an enum's value, which the API server quotes when a fraction fits neither.
+        let advice = "a fraction in quotes, like '0.5', or millicores, like 500m";
+        let branches = json!([{"multipleOf": 1, "enum": [advice]}, {"multipleOf": 1}]);
+        schema.insert("anyOf".into(), branches);
+        schema
     }
 }
 
