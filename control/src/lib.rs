@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod admin_client;
+pub mod client_tls;
 pub mod driver;
 pub mod duty;
 mod event;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::tls::{Authority, TlsError, certificates};
+use crate::tls::{Authority, Identity, TlsError, certificate_texts, certificates};
 use crate::{NodeView, View};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,20 +18,50 @@ pub enum Step {
     DroppingOld,
 }
 
+impl Step {
+    /// As a status shows it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Done => "Done",
+            Self::TrustingNew => "TrustingNew",
+            Self::UsingNew => "UsingNew",
+            Self::DroppingOld => "DroppingOld",
+        }
+    }
+}
+
 /// Those that a cluster trusts at one step.
 pub struct Authorities {
     pub step: Step,
     pub signer: Authority,
-    pub other: Option<Authority>,
+    pub other: Option<Other>,
+}
+
+pub enum Other {
+    Authority(Box<Authority>),
+    /// The nodes' bundle, which stands in for an old authority whose key is lost. The signer is then
+    /// the new authority from the first step on, but signs nothing until the second.
+    Orphan(String),
 }
 
 impl Authorities {
+    /// Begins a renewal from the nodes' bundle alone, at whichever step that was issued.
+    pub fn succeeding(orphan: &str) -> Result<Self, TlsError> {
+        Identity::from_pem(orphan)?;
+        let other = Some(Other::Orphan(format!("{}\n", orphan.trim_end())));
+        Ok(Self { step: Step::TrustingNew, signer: Authority::generate()?, other })
+    }
+
     /// Safe only once no node is [`awaited`].
     pub fn next(self) -> Result<Self, TlsError> {
+        let whole = |authority| Some(Other::Authority(Box::new(authority)));
         let (step, signer, other) = match (self.step, self.signer, self.other) {
-            (Step::TrustingNew, old, Some(new)) => (Step::UsingNew, new, Some(old)),
+            (Step::TrustingNew, old, Some(Other::Authority(new))) => {
+                (Step::UsingNew, *new, whole(old))
+            }
+            (Step::TrustingNew, new, orphan @ Some(_)) => (Step::UsingNew, new, orphan),
             (Step::Done | Step::TrustingNew, old, _) => {
-                (Step::TrustingNew, old, Some(Authority::generate()?))
+                (Step::TrustingNew, old, whole(Authority::generate()?))
             }
             (Step::UsingNew, new, _) => (Step::DroppingOld, new, None),
             (Step::DroppingOld, new, _) => (Step::Done, new, None),
@@ -40,21 +70,41 @@ impl Authorities {
     }
 
     pub fn issue_node(&self) -> Result<String, TlsError> {
-        Ok(self.signer.issue_node()? + self.other_certificate())
+        self.issue(Authority::issue_node)
     }
 
     pub fn issue_control(&self) -> Result<String, TlsError> {
-        Ok(self.signer.issue_control()? + self.other_certificate())
+        self.issue(Authority::issue_control)
     }
 
     /// Whether a bundle is of this step. Its signer comes first among those that it trusts.
     pub fn have_issued(&self, bundle: &str) -> bool {
-        let trusted = certificates(&[self.signer.certificate(), self.other_certificate()].concat());
+        let (own, other) = (self.signer.certificate(), self.other_certificates());
+        let trusted = if self.orphan_in_use().is_some() { [&other, own] } else { [own, &other] };
+        let trusted = certificates(&trusted.concat());
         matches!((certificates(bundle), trusted), (Ok(all), Ok(it)) if all.get(1..) == Some(&it))
     }
 
-    fn other_certificate(&self) -> &str {
-        self.other.as_ref().map_or("", Authority::certificate)
+    fn issue(&self, sign: fn(&Authority) -> Result<String, TlsError>) -> Result<String, TlsError> {
+        Ok(match self.orphan_in_use() {
+            Some(orphan) => [orphan, self.signer.certificate()].concat(),
+            None => sign(&self.signer)? + &self.other_certificates(),
+        })
+    }
+
+    fn orphan_in_use(&self) -> Option<&str> {
+        match (self.step, &self.other) {
+            (Step::TrustingNew, Some(Other::Orphan(bundle))) => Some(bundle),
+            _ => None,
+        }
+    }
+
+    fn other_certificates(&self) -> String {
+        match &self.other {
+            None => String::new(),
+            Some(Other::Authority(other)) => other.certificate().into(),
+            Some(Other::Orphan(bundle)) => certificate_texts(bundle).skip(1).collect(),
+        }
     }
 }
 
@@ -96,6 +146,36 @@ mod tests {
         // It trusts the new authority, so the refusal is the server's.
         let old = first[0].clone() + authorities.signer.certificate();
         assert!(handshake(&authorities.issue_node().unwrap(), &old).await.is_err());
+    }
+
+    #[tokio::test]
+    async fn an_authority_that_is_lost_at_any_step_is_replaced_with_no_refusal() {
+        let issue = |it: &Authorities| [it.issue_node().unwrap(), it.issue_control().unwrap()];
+        let mut lost =
+            Authorities { step: Step::Done, signer: Authority::generate().unwrap(), other: None };
+        for _ in 0..4 {
+            let lagging = issue(&lost);
+            lost = lost.next().unwrap();
+            let last = issue(&lost);
+            let mut authorities = Authorities::succeeding(&last[0]).unwrap();
+            assert!(!authorities.have_issued(&last[0]));
+            let mut earlier = vec![lagging, last.clone()];
+            while authorities.step != Step::Done {
+                let now = issue(&authorities);
+                assert!(authorities.have_issued(&now[0]));
+                for before in &earlier {
+                    for (servers, clients) in [(before, &now), (&now, before)] {
+                        for client in clients {
+                            handshake(&servers[0], client).await.unwrap();
+                        }
+                    }
+                }
+                (earlier, authorities) = (vec![now], authorities.next().unwrap());
+            }
+            let old = last[0].clone() + authorities.signer.certificate();
+            assert!(handshake(&authorities.issue_node().unwrap(), &old).await.is_err());
+        }
+        assert!(Authorities::succeeding("damaged").is_err());
     }
 
     #[test]

@@ -59,14 +59,8 @@ impl Authority {
         if let found @ (0 | 2..) = certificates(bundle)?.len() {
             return Err(TlsError::Certificates { found, needed: "the authority's alone" });
         }
-        let certificate = bundle
-            .split_inclusive("-----END CERTIFICATE-----")
-            .find_map(|part| part.find("-----BEGIN CERTIFICATE-----").map(|start| &part[start..]))
-            .ok_or(pem::Error::NoItemsFound)?;
-        Ok(Self {
-            certificate: format!("{certificate}\n"),
-            issuer: Issuer::new(authority_params(), key),
-        })
+        let certificate = certificate_texts(bundle).next().ok_or(pem::Error::NoItemsFound)?;
+        Ok(Self { certificate, issuer: Issuer::new(authority_params(), key) })
     }
 
     pub fn certificate(&self) -> &str {
@@ -119,6 +113,12 @@ fn params_for(common_name: &str) -> CertificateParams {
 
 pub fn certificates(bundle: &str) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     Ok(CertificateDer::pem_slice_iter(bundle.as_bytes()).collect::<Result<_, _>>()?)
+}
+
+/// Each in PEM, without the keys between them.
+pub(crate) fn certificate_texts(bundle: &str) -> impl Iterator<Item = String> {
+    let parts = bundle.split_inclusive("-----END CERTIFICATE-----");
+    parts.filter_map(|it| Some(format!("{}\n", &it[it.find("-----BEGIN CERTIFICATE-----")?..])))
 }
 
 /// A process's proof that it belongs to a cluster, and its means to demand the same of others.

@@ -35,6 +35,19 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No operator leads, and nothing may be failing over."}
 
+  - name: a cluster is unwatched once the last operator with a certificate has restarted
+    interval: 1m
+    input_series:
+      - {series: 'ringcache_operator_cluster_unwatched{cache="a", pod="first"}', values: 1+0x10}
+      - {series: 'ringcache_operator_cluster_unwatched{cache="a", pod="last"}', values: 0+0x4 1+0x5}
+    alert_rule_test:
+      - {alertname: RingcacheClusterUnwatched, eval_time: 6m}
+      - alertname: RingcacheClusterUnwatched
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {cache: a, severity: critical}
+            exp_annotations: {summary: No operator can probe a or fail it over.}
+
   - name: a pod that has yet to start is not unreachable
     interval: 1m
     input_series:

@@ -109,9 +109,25 @@ def test_anothers_object_is_left_alone_and_holds_up_no_other_cluster(kubectl: Ku
     blocked.await_reason("Ready", "NameTaken")
     assert "Service demo exists" in condition(blocked.get(), "Ready")["message"]
     assert kubectl.get("service", "demo") == theirs
+    # Nor the children that come after it.
+    assert "demo-0" in kubectl.names("statefulsets") & kubectl.names("pdb")
 
     kubectl.run("delete", "service", "demo")
     blocked.await_ready()
+
+
+def test_a_failing_policy_holds_up_only_pods_that_nothing_else_would_guard(
+    kubectl: Kubectl,
+) -> None:
+    for name, is_open in (("guarded", False), ("open", True)):
+        head = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}
+        spec = {"podSelector": {"matchLabels": {"app": "other"}}}
+        kubectl.apply(head | {"metadata": {"name": f"{name}-ringcache"}, "spec": spec})
+        cache = Cache(kubectl, name)
+        cache.apply(shards=1, replicasPerShard=0, memcached={"withoutPassword": is_open})
+        cache.await_reason("Ready", "NameTaken")
+    assert kubectl.names("services") >= {"guarded", "open"}
+    assert kubectl.names("statefulsets") == {"guarded-0"}
 
 
 def test_a_lost_password_is_not_replaced_under_running_nodes(cache: Cache) -> None:

@@ -34,6 +34,15 @@ def change_secret(cache: Cache, name: str, patch: Object) -> None:
     cache.kubectl.run("annotate", "pods", "--all", "--overwrite", f"refreshed={uuid4()}")
 
 
+def reconcile(cache: Cache) -> None:
+    """The operator does not watch Secrets."""
+    cache.kubectl.run("annotate", "--overwrite", "cachecluster", cache.name, f"at={uuid4()}")
+
+
+def message_of(cache: Cache) -> str:
+    return str(condition(cache.get(), "Ready")["message"])
+
+
 @pytest.mark.parametrize(("secret", "key"), [("demo-auth", "password"), ("mine", "redis")])
 def test_the_password_rotates(kubectl: Kubectl, secret: str, key: str) -> None:
     cache, other = Cache(kubectl, password_at=(secret, key)), f"other-{key}"
@@ -77,9 +86,15 @@ def test_tls_is_awaited_served_by_name_and_rotates(
     first, second = (issuer.issue(f"*.{domain}") for _ in range(2))
     cache.apply(shards=2, tls={"secretName": "mine"}, podTemplate=mounting("mine"))
     cache.await_reason("Ready", "NoCertificate")
-    assert "Secret mine does not exist" in condition(cache.get(), "Ready")["message"]
+    assert "Secret mine does not exist" in message_of(cache)
     head = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mine"}}
-    kubectl.apply(head | {"type": "kubernetes.io/tls", "stringData": first})
+    head |= {"type": "kubernetes.io/tls"}
+    kubectl.apply(head | {"stringData": first | {"tls.key": second["tls.key"]}})
+    reconcile(cache)
+    wait_for("the cause", lambda: "tls.key is not the key of" in message_of(cache))
+    assert not kubectl.names("statefulsets")
+    kubectl.apply(head | {"stringData": first})
+    reconcile(cache)
     cache.await_ready()
 
     # Not every provider gives the tests the cluster's DNS. `hot-keys` uses the real one.
@@ -194,3 +209,64 @@ def test_a_node_that_misses_a_whole_renewal_comes_back(kubectl: Kubectl, tmp_pat
             await_renewal(cache, "now")
         cache.await_recovery()
     assert_only_the_present_authority_is_trusted(cache, old)
+
+
+def test_a_lost_authority_is_replaced_and_an_old_one_can_be_restored(
+    kubectl: Kubectl, tmp_path: Path
+) -> None:
+    cache = Cache(kubectl)
+    cache.apply(shards=1)
+    cache.await_ready()
+    old, primary = cache.save_identity(tmp_path / "old.pem"), cache.primaries()[0]
+    copies = {name: kubectl.get("secret", name) for name in ("demo-ca", "demo-identity")}
+
+    def restore(name: str) -> None:
+        copy = copies[name]
+        del copy["metadata"]["uid"], copy["metadata"]["resourceVersion"]
+        kubectl.run("create", "--filename=-", stdin=json.dumps(copy))
+        reconcile(cache)
+
+    def await_unwatched(value: int) -> None:
+        labels = f'{{cache="demo",cache_namespace="{kubectl.namespace}"}}'
+        line = f"ringcache_operator_cluster_unwatched{labels} {value}\n"
+        wait_for(line, lambda: operator.metrics().count(line) == operator.REPLICAS)
+
+    # Or an operator could make either again from the other.
+    with operator.stopped():
+        kubectl.run("delete", "secret", *copies)
+    cache.await_reason("Ready", "SecretLost")
+    assert "restore either" in message_of(cache)
+    await_unwatched(1)
+
+    with no_restart(cache), traffic(cache):
+        restore("demo-identity")
+        wait_for("a new authority", lambda: cache.events("AuthorityRenewed"), REFRESH_SECONDS)
+    await_unwatched(0)
+    assert_only_the_present_authority_is_trusted(cache, old)
+    assert len(cache.events("AuthorityLost")) == 1
+
+    # Paused, so that this failover comes with no authority at all.
+    cache.patch(paused=True)
+    cache.await_reason("Progressing", "Paused")
+    kubectl.run("delete", "secret", "demo-ca")
+    operator.restart()
+    with processes.frozen(cache.pods()[primary]):
+        cache.await_promotion(0, primary)
+    cache.await_recovery()
+
+    def marks() -> set[str]:
+        pods = cache.pods().values()
+        return {pod["metadata"]["annotations"]["ringcache.dev/identity"] for pod in pods}
+
+    replaced, before = cache.save_identity(tmp_path / "replaced.pem"), marks()
+    restore("demo-ca")
+    cache.patch(paused=False)
+    wait_for("the pods to be told", lambda: marks().isdisjoint(before), seconds=10)
+    wait_for(
+        "the nodes to take it",
+        lambda: all(certificates.admin_status(ip, old) == 200 for ip in cache.ips()),
+        REFRESH_SECONDS,
+        despite=(OSError,),
+    )
+    assert_only_the_present_authority_is_trusted(cache, replaced)
+    cache.await_recovery()

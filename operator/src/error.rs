@@ -2,6 +2,8 @@
 
 use ringcache_control::tls::TlsError;
 
+use crate::cluster::Cluster;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the manifest is not valid: {0}")]
@@ -16,6 +18,13 @@ pub enum Error {
          restore it, or delete the CacheCluster and apply it again"
     )]
     SecretLost(String),
+    #[error(
+        "Secrets {authority} and {identity} are both lost, so an operator that restarts cannot fail \
+         this cluster over; restore either, or delete the CacheCluster and apply it again"
+    )]
+    AuthorityLost { authority: String, identity: String },
+    #[error("Secret {0} holds no usable authority; delete it, and the operator makes a new one")]
+    AuthorityDamaged(String),
     #[error("spec.passwordSecret: Secret {name} {fault}")]
     NoPassword { name: String, fault: String },
     #[error("spec.tls: Secret {name} {fault}")]
@@ -38,15 +47,20 @@ impl Error {
         }
     }
 
+    pub fn authority_lost(cluster: &Cluster) -> Self {
+        let (authority, identity) = (cluster.ca_secret_name(), cluster.identity_secret_name());
+        Self::AuthorityLost { authority, identity }
+    }
+
     /// For a condition.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::InvalidSpec(_) => "InvalidSpec",
             Self::NameTaken { .. } => "NameTaken",
-            Self::SecretLost(_) => "SecretLost",
+            Self::SecretLost(_) | Self::AuthorityLost { .. } => "SecretLost",
             Self::NoPassword { .. } => "NoPassword",
             Self::NoCertificate { .. } => "NoCertificate",
-            Self::Tls(_) => "CertificateFailed",
+            Self::Tls(_) | Self::AuthorityDamaged(_) => "CertificateFailed",
             Self::Api { .. } => "ApplyFailed",
         }
     }

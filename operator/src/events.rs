@@ -50,6 +50,13 @@ pub async fn renewal_advanced(client: &Client, cluster: &Cluster, step: Step) {
     record(client, cluster, EventType::Normal, reason, "RenewAuthority", note.into()).await;
 }
 
+pub async fn authority_lost(client: &Client, cluster: &Cluster) {
+    let name = cluster.ca_secret_name();
+    let note = format!("Secret {name} was lost; nodes are told to trust a new authority");
+    tracing::warn!("{note}");
+    record(client, cluster, EventType::Warning, "AuthorityLost", "RenewAuthority", note).await;
+}
+
 async fn record(
     client: &Client,
     cluster: &Cluster,

@@ -25,6 +25,7 @@ use crate::monitoring::counters;
 use crate::placement::{PassedOver, Placement};
 use crate::status::ready::{Observed, Settling};
 use crate::status::{PROGRESSING, READY, SPREAD, progress};
+use crate::sync::Synced;
 use crate::watches::{Watches, children_of};
 use crate::{events, rollout, sync};
 
@@ -115,17 +116,20 @@ impl Reconciler {
             let replacing = replace_pods(&mut applier, &placement, &view, &mut notes.passed_over);
             let replaced = within_time("delete pods", replacing).await;
             let applying = async {
-                let certificates =
-                    sync::apply_children(&mut applier, watches, &view, &self.installation).await?;
+                let Synced { certificates, pods_can_start, outcome } =
+                    sync::apply_children(&mut applier, watches, &view, &self.installation).await;
                 // Not by a revision that this very round has replaced.
                 let is_in_force = rollout::revision_in_force(&sets) == Some(&revision);
-                for pod in rollout::due(&pods, &sets, &view).into_iter().filter(|_| is_in_force) {
+                let due = rollout::due(&pods, &sets, &view);
+                for pod in due.into_iter().filter(|_| is_in_force && pods_can_start) {
                     if applier.delete(pod).await? {
                         events::pod_deleted(applier.client, cluster, pod, "it is outdated").await;
                     }
                 }
-                status.authority = Some(certificates.renew(&applier, &pods, &view).await?);
-                Ok(())
+                if let Some(certificates) = certificates {
+                    status.authority = Some(certificates.renew(&applier, &pods, &view).await?);
+                }
+                outcome
             };
             within_time("apply the children", applying).await.and(replaced)
         };

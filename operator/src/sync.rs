@@ -1,5 +1,6 @@
 //! Applies the children that a cluster should have now, and deletes those that it should not.
 
+use k8s_openapi::api::core::v1::PodSpec;
 use kube::ResourceExt;
 use ringcache_control::{ShardId, View};
 
@@ -13,55 +14,99 @@ use crate::error::Error;
 use crate::installation::Installation;
 use crate::watches::{Watches, children_of};
 
+/// What came of a round, in which a child that fails holds up only those that depend on it.
+pub struct Synced {
+    pub certificates: Option<Certificates>,
+    /// A new pod would find all that it needs.
+    pub pods_can_start: bool,
+    /// The first failure.
+    pub outcome: Result<(), Error>,
+}
+
+#[derive(Default)]
+struct FirstFailure(Option<Error>);
+
+impl FirstFailure {
+    fn note<T>(&mut self, result: Result<T, Error>) -> Option<T> {
+        result.map_err(|error| self.0.get_or_insert(error)).ok()
+    }
+}
+
 /// In this order, so that a pod finds its Secrets, its policy and its Service when it starts.
 pub async fn apply_children(
     applier: &mut Applier<'_>,
     watches: &Watches,
     view: &View,
     installation: &Installation,
-) -> Result<Certificates, Error> {
+) -> Synced {
     let (client, cluster) = (applier.client, applier.cluster);
+    let mut failure = FirstFailure::default();
     let nodes_exist = !children_of(&watches.stateful_sets, cluster).is_empty();
-    let secrets = Secrets::new(client, cluster);
-    clients::ensure(&secrets, cluster, nodes_exist).await?;
-    let certificates = Certificates::ensure(&secrets, cluster, nodes_exist).await?;
+    let certificates = failure.note(Certificates::ensure(client, cluster, nodes_exist).await);
+    failure.note(clients::ensure(&Secrets::new(client, cluster), cluster, nodes_exist).await);
     if view.epoch.is_none() {
         // The control loop can only log that the topology's name is taken.
-        TopologyStore::new(client, cluster).read().await?;
+        failure.note(TopologyStore::new(client, cluster).read().await);
     }
+    let template = failure.note(stateful_set::template(cluster, ShardId(0), installation));
+    let mut pods_can_start = failure.0.is_none();
 
-    let pod = stateful_set::template(cluster, ShardId(0), installation)?.spec.unwrap_or_default();
-    if cluster.declared.network_policy.enabled {
-        let policy = network_policy::build(cluster, &pod, client.default_namespace());
-        applier.apply(&watches.network_policies, policy).await?;
-    } else {
-        applier.delete_where(&watches.network_policies, |_| true).await?;
+    if let Some(pod) = template.and_then(|it| it.spec) {
+        let has_policy = failure.note(apply_policy(applier, watches, &pod).await).is_some();
+        // Nothing else guards a port that asks for no password.
+        pods_can_start &= has_policy || !cluster.declared.memcached.without_password;
     }
-    applier.apply(&watches.services, service::for_cluster(cluster)).await?;
+    failure.note(applier.apply(&watches.services, service::for_cluster(cluster)).await);
     let sizes = sizes(cluster, watches, view);
     for (shard, &pods) in (0..).map(ShardId).zip(&sizes) {
         for ordinal in (0..pods).filter(|_| cluster.has_cluster_port()) {
             let service = service::for_pod(cluster, cluster.pod_name(shard, ordinal));
-            applier.apply(&watches.services, service).await?;
+            failure.note(applier.apply(&watches.services, service).await);
         }
-        applier.apply(&watches.budgets, disruption_budget::build(cluster, shard)).await?;
-        let stateful_set = stateful_set::build(cluster, shard, pods, installation)?;
-        applier.apply(&watches.stateful_sets, stateful_set).await?;
+        let budget = disruption_budget::build(cluster, shard);
+        failure.note(applier.apply(&watches.budgets, budget).await);
+        if pods_can_start
+            && let Some(set) = failure.note(stateful_set::build(cluster, shard, pods, installation))
+        {
+            failure.note(applier.apply(&watches.stateful_sets, set).await);
+        }
     }
+    retire_spares(applier, watches, &sizes, &mut failure).await;
+    Synced { certificates, pods_can_start, outcome: failure.0.map_or(Ok(()), Err) }
+}
 
+async fn apply_policy(
+    applier: &mut Applier<'_>,
+    watches: &Watches,
+    pod: &PodSpec,
+) -> Result<(), Error> {
+    if !applier.cluster.declared.network_policy.enabled {
+        return applier.delete_where(&watches.network_policies, |_| true).await;
+    }
+    let policy = network_policy::build(applier.cluster, pod, applier.client.default_namespace());
+    applier.apply(&watches.network_policies, policy).await.map(drop)
+}
+
+async fn retire_spares(
+    applier: &mut Applier<'_>,
+    watches: &Watches,
+    sizes: &[u16],
+    failure: &mut FirstFailure,
+) {
+    let cluster = applier.cluster;
     let size = |shard: ShardId| sizes.get(shard.index()).copied().unwrap_or(0);
     for service in children_of(&watches.services, cluster).iter().filter(|it| cluster.owns(&***it))
     {
         let name = service.name_any();
         if cluster.place_of(&name).is_some_and(|(shard, ordinal)| ordinal >= size(shard)) {
-            applier.apply(&watches.services, service::for_former_pod(cluster, name)).await?;
+            let former = service::for_former_pod(cluster, name);
+            failure.note(applier.apply(&watches.services, former).await);
         }
     }
     let is_spare =
         |name: String| cluster.shard_named(&name).is_some_and(|it| it.index() >= sizes.len());
-    applier.delete_where(&watches.stateful_sets, is_spare).await?;
-    applier.delete_where(&watches.budgets, is_spare).await?;
-    Ok(certificates)
+    failure.note(applier.delete_where(&watches.stateful_sets, is_spare).await);
+    failure.note(applier.delete_where(&watches.budgets, is_spare).await);
 }
 
 /// By shard. Nothing shrinks but on the planner's word.

@@ -17,6 +17,14 @@ groups:
         annotations:
           summary: No operator leads, and nothing may be failing over.
 
+      - alert: RingcacheClusterUnwatched
+        # RingcacheShardDown has no series then.
+        expr: min by (cache_namespace, cache) (ringcache_operator_cluster_unwatched) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No operator can probe {{ $labels.cache }} or fail it over.
+
       - alert: RingcacheNodeUnreachable
         # Not a pod that has yet to start.
         expr: up{job="ringcache-node"} == 0 and max_over_time(up{job="ringcache-node"}[30m]) == 1

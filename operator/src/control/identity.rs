@@ -9,6 +9,7 @@ use ringcache_control::tls::Identity;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::children::secret::{self, IDENTITY_KEY};
 use crate::cluster::Cluster;
 use crate::credentials::Secrets;
 use crate::credentials::authority::StoredAuthorities;
@@ -47,9 +48,8 @@ pub async fn follow(
 async fn issue<T>(client: &Client, cluster: &Cluster, load: impl Fn(&str) -> Option<T>) -> T {
     let (secrets, mut failures) = (Secrets::new(client, cluster), 0);
     loop {
-        let read = timeout(READ_TIMEOUT, StoredAuthorities::read(&secrets, cluster)).await;
-        if let Ok(Ok(Some(stored))) = read
-            && let Some(loaded) = stored.authorities.issue_control().ok().and_then(|it| load(&it))
+        if let Ok(Some(bundle)) = timeout(READ_TIMEOUT, bundle(&secrets, cluster)).await
+            && let Some(loaded) = load(&bundle)
         {
             return loaded;
         }
@@ -60,4 +60,13 @@ async fn issue<T>(client: &Client, cluster: &Cluster, load: impl Fn(&str) -> Opt
         }
         sleep(RETRY).await;
     }
+}
+
+/// Without the authority it borrows the nodes' own, so that failover need not wait for a new one.
+async fn bundle(secrets: &Secrets<'_>, cluster: &Cluster) -> Option<String> {
+    if let Ok(Some(stored)) = StoredAuthorities::read(secrets, cluster).await {
+        return stored.authorities.issue_control().ok();
+    }
+    let nodes = secrets.get_own(&cluster.identity_secret_name()).await.ok()??;
+    secret::value(&nodes, IDENTITY_KEY).map(String::from)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{Client, ResourceExt};
 use ringcache_control::View;
 use ringcache_control::renewal::{Step, awaited};
 use ringcache_control::tls::Identity;
@@ -34,19 +34,26 @@ pub struct Certificates {
 }
 
 impl Certificates {
-    /// With `nodes_exist`, a missing authority is an error: a new one would split the cluster into
-    /// the nodes that have it and those that do not.
+    /// With `nodes_exist`, a missing authority is replaced by a renewal. A new one at once would
+    /// split the cluster into the nodes that have it and those that do not.
     pub async fn ensure(
-        secrets: &Secrets<'_>,
+        client: &Client,
         cluster: &Cluster,
         nodes_exist: bool,
     ) -> Result<Self, Error> {
+        let secrets = &Secrets::new(client, cluster);
         // First, so that an operator that has read an earlier step loses the compare-and-swap.
         let name = cluster.identity_secret_name();
         let identity = secrets.get_own(&name).await?;
         let stored = match StoredAuthorities::read(secrets, cluster).await? {
             Some(stored) => stored,
-            None if nodes_exist => return Err(Error::SecretLost(cluster.ca_secret_name())),
+            None if nodes_exist => {
+                let bundle = identity.as_ref().and_then(|it| secret::value(it, IDENTITY_KEY));
+                let bundle = bundle.ok_or_else(|| Error::authority_lost(cluster))?;
+                let stored = StoredAuthorities::replace(secrets, cluster, bundle).await?;
+                events::authority_lost(client, cluster).await;
+                stored
+            }
             None => StoredAuthorities::create(secrets, cluster).await?,
         };
         Self::agree(secrets, stored, identity.unwrap_or_else(|| secret::build(cluster, name))).await
@@ -109,7 +116,7 @@ impl Certificates {
         AuthorityStatus {
             // A status holds whole seconds, and a difference would be written again and again.
             issued: Timestamp::from_second(self.stored.issued.as_second()).ok().map(Time),
-            renewal: format!("{:?}", self.step()),
+            renewal: self.step().name().into(),
             awaited: awaited.into_iter().map(String::from).collect(),
             request: (self.step() == Step::Done).then(|| self.stored.request.clone()),
         }

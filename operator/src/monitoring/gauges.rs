@@ -24,6 +24,7 @@ pub fn gather(
         registry.register(Box::new(gauges.clone())).map(|()| gauges)
     };
     let ready = per_cache("cluster_ready", "1 while the cluster's condition Ready is true.")?;
+    let unwatched = per_cache("cluster_unwatched", "1 while it cannot probe the cluster's nodes.")?;
     let down = per_cache("shards_down", "Shards with slots whose primary is not seen to serve.")?;
     let missing = per_cache("replicas_missing", "Replicas that are wanted and not in sync.")?;
     let to_move = per_cache("slots_to_move", "Slots that have yet to reach their shard.")?;
@@ -34,6 +35,9 @@ pub fn gather(
         ready.with_label_values(&cache).set(status.is_some_and(|it| it.holds(READY)).into());
 
         let view = loops.view(&ClusterId(manifest.uid().unwrap_or_default()));
+        // One that has never formed has nothing to fail over. One that does not decode may have.
+        let has_formed = manifest.0.is_err() || status.is_some_and(|it| !it.primaries.is_empty());
+        unwatched.with_label_values(&cache).set((has_formed && !view.informed).into());
         let View { informed: true, spec: Some(spec), shards, fleet, .. } = view else { continue };
         let holders = shards.iter().filter(|shard| shard.slots > 0);
         let wanted = usize::from(spec.replicas);
