@@ -22,6 +22,7 @@ COUNTED, EXTENDED = [b"k0", b"k1", b"k2"], [b"k3", b"k4", b"k5"]
 KEYS, BINARY_KEY = COUNTED + EXTENDED, base64.b64encode(b"\0 \r\n\xff")
 VALUES = [b"", b"0", b"7", b"100", b"18446744073709551615", b"x", b"two\r\nlines", b"v" * 5000]
 TIMES = [0, 0, 100_000, 200_000, -1, 1_000_000_000, 2_100_000_000]
+COUNTING = b"\x05\x06\x15\x16"
 HEADER = struct.Struct(">BBHBBHIIQ")
 
 
@@ -65,6 +66,14 @@ class Server:
             body = self.input.read(header[6])
             responses.append((header[:6], header[7], bool(header[-1]), body.replace(b" ", b"")))
         return responses
+
+    def has_top_bit(self, key: bytes) -> bool:
+        """memcached 1.6.18 looks for the sign of such a number past its end, in freed memory.
+
+        So whether it counts on from there is chance.
+        """
+        value = self.text(key, b"mg %b v\r\n" % key)[1]
+        return value.isdigit() and int(value) >= 2**63
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +134,7 @@ def binary_request(random: Random) -> tuple[int, bytes, bytes, bytes, bool]:
             (b"\x01\x02\x03\x11\x12\x13", b"\0\0\1\2" + time, value, True),
             (b"\x0e\x0f\x19\x1a", b"", value, True),
             (b"\x04\x14", b"", b"", True),
-            (b"\x05\x06\x15\x16", amounts + random.choice([b"\0" * 4, b"\xff" * 4]), b"", False),
+            (COUNTING, amounts + random.choice([b"\0" * 4, b"\xff" * 4]), b"", False),
         ]
     )
     if opcodes[0] in b"\x0e\x05":
@@ -145,17 +154,31 @@ def test_replies_agree(cluster: LocalCluster, memcached: int, seed: int, is_bina
         # So that 1 is an old token on both.
         Server(port).text(b"k0", b"set k0 0 0 0\r\n\r\n" * 3 + b"flush_all\r\n")
     random, (ours, theirs), history = Random(seed), map(Server, ports), []
+    onlooker = Server(memcached)
     for _ in range(STEPS):
         if is_binary:
             parts = binary_request(random)
             key = parts[1]
+            if parts[0] in COUNTING and onlooker.has_top_bit(key):
+                continue
             history.append(repr(parts)[:80])
             assert ours.binary(*parts) == theirs.binary(*parts), about(history, key)
         else:
             key = random.choice(KEYS)
             request = text_request(random, key)
+            counted = re.match(rb"(?:incr|decr|ma) (k\d)", request)
+            if counted and onlooker.has_top_bit(counted[1]):
+                continue
             history.append(repr(request)[:80])
             assert ours.text(key, request) == theirs.text(key, request), about(history, key)
+
+
+def test_counting_goes_on_from_numbers_with_the_top_bit(cluster: LocalCluster) -> None:
+    ours, top = Server(cluster.nodes[0].memcached), 2**64 - 1
+    steps = [(b"decr k0 1", top - 1), (b"incr k0 95", 94), (b"ma k0 v D3", 2)]
+    for request, expected in steps:
+        replies = ours.text(b"k0", b"set k0 0 0 20\r\n%d\r\n%b\r\n" % (top, request))
+        assert b"%d" % expected in replies[2:], replies
 
 
 @pytest.mark.parametrize("protocol", ["-a", "-b"])
