@@ -7,6 +7,7 @@ use nix::unistd::Pid;
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// The load's core, and then those that it leaves to the servers: at least one.
+#[derive(Clone)]
 pub struct Cores(Vec<usize>);
 
 impl Cores {

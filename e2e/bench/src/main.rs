@@ -1,4 +1,4 @@
-//! Measures ringcache beside Valkey and Redis, and prints Markdown. Linux only.
+//! Measures ringcache beside its peers, and prints Markdown. Linux only.
 //!
 //! ```text
 //! suite ─▶ server   starts each server on its own core, and reads its CPU time and resident size
@@ -17,73 +17,75 @@ use clap::{Parser, Subcommand};
 
 use crate::cores::Cores;
 use crate::server::{Launcher, Programs, answer_loop, tether};
-use crate::suite::{cluster, families, forwarding, limit, memory, migration, pauses, speed};
+use crate::suite::{
+    fill, hit_ratio, idle_sidecar, limit, matrix, memory, migration, pauses, shards, stalls, steady,
+};
 
-/// Benchmarks ringcache beside Valkey and Redis. With no command, runs `speed` and `memory`.
+/// Benchmarks ringcache beside Valkey, Redis, memcached and twemproxy.
 #[derive(Parser)]
 struct Cli {
     #[command(flatten, next_help_heading = "Servers")]
     programs: Programs,
+    /// Added to a local cluster's ports, to keep clear of anything else on this machine
+    #[arg(long, global = true, default_value_t = 14_000)]
+    port_offset: u16,
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    #[command(flatten)]
-    Suite(Suite),
+    /// Operations per CPU-second of every feature, beside the best peer for each
+    Matrix(matrix::Options),
+    /// Resident bytes per item beyond key and value
+    Memory(memory::Options),
+    /// Peak resident size under a memory limit, while value sizes swing
+    Limit(limit::Options),
+    /// Misses of each eviction policy, at equal resident memory
+    HitRatio(hit_ratio::Options),
+    /// Latency at a steady rate, on a cluster that is already running
+    Steady(steady::Options),
+    /// The longest stall during growth, a full sync, a flush and mass expiry
+    Stalls(stalls::Options),
+    /// Latency while a local cluster moves slots and switches over
+    Pauses(pauses::Options),
+    /// The time that an unpaced move takes, beside Valkey's atomic slot migration
+    Migration(migration::Options),
+    /// Time and memory per item in a large node, beside one with a tenth of its keys
+    Fill(fill::Options),
+    /// Idle cost and failover time of a cluster with many shards
+    Shards(shards::Options),
+    /// Memory and CPU time of a sidecar at rest
+    IdleSidecar,
     #[command(hide = true)]
     AnswerLoop(answer_loop::Options),
     #[command(hide = true)]
     Tether(tether::Options),
 }
 
-#[derive(Subcommand)]
-enum Suite {
-    /// Operations per server CPU-second, on one core
-    Speed(speed::Options),
-    /// The same for each family of commands and each protocol, on small and large values
-    Families(families::Options),
-    /// Resident bytes per item beyond key and value
-    Memory(memory::Options),
-    /// Peak resident size under a memory limit, while value sizes swing
-    Limit(limit::Options),
-    /// Throughput and latency of a local cluster, through its plain port
-    Cluster(cluster::Options),
-    /// Operations per CPU-second of the sidecar and of the plain port, beside twemproxy
-    Forwarding(forwarding::Options),
-    /// Latency while a local cluster moves slots and switches over
-    Pauses(pauses::Options),
-    /// The time that an unpaced move takes, beside Valkey's atomic slot migration
-    Migration(migration::Options),
-}
-
 fn main() -> Result<()> {
-    let cli = Cli::parse();
-    let suites = match cli.command {
-        Some(Command::AnswerLoop(options)) => return answer_loop::run(&options),
-        Some(Command::Tether(options)) => return tether::run(&options),
-        Some(Command::Suite(suite)) => vec![suite],
-        None => vec![Suite::Speed(defaults()), Suite::Memory(defaults())],
+    let Cli { programs, port_offset, command } = Cli::parse();
+    let launcher = || {
+        println!("{}", report::machine::describe()?);
+        // Some cells have 2,000 connections to each of five servers.
+        rlimit::increase_nofile_limit(u64::MAX)?;
+        anyhow::Ok(Launcher { programs, port_offset, cores: Cores::claim()? })
     };
-
-    let launcher = Launcher { programs: cli.programs, cores: Cores::claim()? };
-    println!("{}", report::machine::describe()?);
-    suites.iter().try_for_each(|suite| match suite {
-        Suite::Speed(options) => speed::run(&launcher, options),
-        Suite::Families(options) => families::run(&launcher, options),
-        Suite::Memory(options) => memory::run(&launcher, options),
-        Suite::Limit(options) => limit::run(&launcher, options),
-        Suite::Cluster(options) => cluster::run(&launcher, options),
-        Suite::Forwarding(options) => forwarding::run(&launcher, options),
-        Suite::Pauses(options) => pauses::run(&launcher, options),
-        Suite::Migration(options) => migration::run(&launcher, options),
-    })
-}
-
-/// The options that an empty command line gives.
-fn defaults<T: Parser>() -> T {
-    T::parse_from([env!("CARGO_PKG_NAME")])
+    match &command {
+        Command::Matrix(options) => matrix::run(&launcher()?, options),
+        Command::Memory(options) => memory::run(&launcher()?, options),
+        Command::Limit(options) => limit::run(&launcher()?, options),
+        Command::HitRatio(options) => hit_ratio::run(&launcher()?, options),
+        Command::Steady(options) => steady::run(options),
+        Command::Stalls(options) => stalls::run(&launcher()?, options),
+        Command::Pauses(options) => pauses::run(&launcher()?, options),
+        Command::Migration(options) => migration::run(&launcher()?, options),
+        Command::Fill(options) => fill::run(&launcher()?, options),
+        Command::Shards(options) => shards::run(&launcher()?, options),
+        Command::IdleSidecar => idle_sidecar::run(&launcher()?),
+        Command::AnswerLoop(options) => answer_loop::run(options),
+        Command::Tether(options) => tether::run(options),
+    }
 }
 
 #[cfg(test)]

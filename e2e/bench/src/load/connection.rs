@@ -1,17 +1,17 @@
 //! One nonblocking connection, with one batch of pipelined requests in flight.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::{self, ErrorKind};
 
 use anyhow::{Context, Result, ensure};
 
 use super::Shape;
-use super::item::{Item, KEY_PREFIX};
+use super::item::Item;
 use super::pattern::Pattern;
 use super::reply::{BadReply, Checker, LONGEST_LINE_BYTES};
+use super::stream::Stream;
 
 pub struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     template: Pattern,
     checker: Checker,
     pipeline: usize,
@@ -28,14 +28,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: SocketAddr, shape: Shape) -> io::Result<Self> {
-        let stream = TcpStream::connect(address)?;
-        stream.set_nodelay(true)?;
-        stream.set_nonblocking(true)?;
+    pub fn new(stream: Box<dyn Stream>, shape: Shape) -> Self {
         let template = shape.command.request(shape.value_bytes);
         let checker = Checker::new(shape.command, shape.value_bytes);
-        let pipeline = shape.pipeline.get();
-        Ok(Self {
+        let pipeline = shape.pipeline;
+        Self {
             stream,
             batch: Vec::with_capacity(pipeline),
             requests: template.bytes().repeat(pipeline),
@@ -49,7 +46,7 @@ impl Connection {
             template,
             checker,
             pipeline,
-        })
+        }
     }
 
     /// Counts `OOM` errors from now on, instead of failing on them.
@@ -93,10 +90,7 @@ impl Connection {
                     self.refusals += 1;
                     "-".len() + text.len() + "\r\n".len()
                 }
-                Err(bad) => {
-                    let key = format!("{KEY_PREFIX}{}", item.key_digits().escape_ascii());
-                    return Err(bad).context(key);
-                }
+                Err(bad) => return Err(bad).context(item.key()),
             };
             self.checked_replies += 1;
         }

@@ -1,5 +1,12 @@
 //! An item follows from its number, so a reply can be checked without a table to look it up in.
 
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::Zipf;
+
+/// A request for several items draws the others from so many.
+pub const COMPANIONS: u32 = 1 << 20;
+pub const ZIPF_EXPONENT: f64 = 0.99;
 pub const KEY_BYTES: usize = 20;
 pub const KEY_PREFIX: &str = "key:00000000";
 pub const KEY_DIGITS: usize = KEY_BYTES - KEY_PREFIX.len();
@@ -13,6 +20,15 @@ impl Item {
         std::array::from_fn(|place| {
             b"0123456789abcdef"[(self.0 >> (28 - 4 * place)) as usize & 0xf]
         })
+    }
+
+    pub fn key(self) -> String {
+        format!("{KEY_PREFIX}{}", self.key_digits().escape_ascii())
+    }
+
+    /// The next in a request for several. It lies nowhere near this one.
+    pub fn companion(self) -> Self {
+        Self(self.0.wrapping_mul(1_664_525).wrapping_add(1_013_904_223) % COMPANIONS)
     }
 
     pub fn write_value(self, value: &mut [u8]) {
@@ -38,6 +54,13 @@ impl Item {
 pub fn uniform(count: u32, seed: u64) -> impl Iterator<Item = Item> {
     let mut noise = Noise::new(seed);
     std::iter::repeat_with(move || Item((((noise.word() >> 32) * u64::from(count)) >> 32) as u32))
+}
+
+/// The same by Zipf's law. The popular items are not neighbours.
+pub fn zipf(count: u32, seed: u64) -> impl Iterator<Item = Item> {
+    let ranks = Zipf::new(f64::from(count), ZIPF_EXPONENT).expect("there is an item");
+    let scatter = move |rank: f64| Item((rank as u64 * 2_654_435_761 % u64::from(count)) as u32);
+    SmallRng::seed_from_u64(seed).sample_iter(ranks).map(scatter)
 }
 
 /// Incompressible words for one multiplication each, with the constants of wyrand.

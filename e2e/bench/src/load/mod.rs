@@ -6,21 +6,22 @@
 
 mod connection;
 pub mod item;
+pub mod paced;
 pub mod pattern;
 mod reply;
 pub mod request;
+mod stream;
 
-use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use hdrhistogram::Histogram;
 
 use self::connection::Connection;
 use self::item::Item;
 use self::request::Command;
+pub use self::stream::Endpoint;
 
 /// A server that finishes no batch for this long has hung.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -29,19 +30,14 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Shape {
     pub command: Command,
     pub value_bytes: usize,
-    pub connections: NonZeroUsize,
-    pub pipeline: NonZeroUsize,
+    pub connections: usize,
+    pub pipeline: usize,
 }
 
 impl Shape {
     /// For going through many items quickly, untimed.
     pub fn bulk(command: Command, value_bytes: usize) -> Self {
-        Self {
-            command,
-            value_bytes,
-            connections: const { NonZeroUsize::new(8).unwrap() },
-            pipeline: const { NonZeroUsize::new(32).unwrap() },
-        }
+        Self { command, value_bytes, connections: 8, pipeline: 32 }
     }
 }
 
@@ -50,12 +46,15 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn connect(address: SocketAddr, shape: Shape) -> Result<Self> {
-        let connections = (0..shape.connections.get())
-            .map(|_| Connection::open(address, shape))
-            .collect::<Result<_, _>>()
-            .with_context(|| format!("connecting to {address}"))?;
-        Ok(Self { connections })
+    pub fn connect(endpoint: impl Into<Endpoint>, shape: Shape) -> Result<Self> {
+        Self::spread(&[endpoint.into()], shape)
+    }
+
+    /// Its connections go to the endpoints in turn.
+    pub fn spread(endpoints: &[Endpoint], shape: Shape) -> Result<Self> {
+        let endpoints = endpoints.iter().cycle().take(shape.connections);
+        let connections = endpoints.map(|it| Ok(Connection::new(it.open()?, shape)));
+        Ok(Self { connections: connections.collect::<Result<_>>()? })
     }
 
     /// Counts `OOM` errors from now on, instead of failing on them.
@@ -69,14 +68,14 @@ impl Load {
 
     /// Sends one request for each of the items numbered `numbers`.
     pub fn sweep(&mut self, numbers: Range<u32>) -> Result<u64> {
-        self.run(&mut numbers.map(Item), Duration::MAX, None)
+        self.run(&mut [numbers.map(Item)], Duration::MAX, None)
     }
 
     /// Sends a request per item until the items or the time run out, then waits for what is in
-    /// flight. Returns the number of replies, all of them checked.
+    /// flight. Returns the number of replies, all of them checked. Each endpoint has its own items.
     pub fn run(
         &mut self,
-        items: &mut impl Iterator<Item = Item>,
+        items: &mut [impl Iterator<Item = Item>],
         duration: Duration,
         mut round_trips_ns: Option<&mut Histogram<u64>>,
     ) -> Result<u64> {
@@ -92,7 +91,10 @@ impl Load {
             ensure!(now - last_progress.0 < STALL_TIMEOUT, "no reply in {STALL_TIMEOUT:?}");
 
             let sending = now - start < duration;
-            for (connection, sent_at) in self.connections.iter_mut().zip(&mut sent_at) {
+            let endpoints = (0..items.len()).cycle();
+            for ((connection, sent_at), endpoint) in
+                self.connections.iter_mut().zip(&mut sent_at).zip(endpoints)
+            {
                 if !connection.is_idle() {
                     let Some(answered) = connection.poll()? else { continue };
                     replies += answered as u64;
@@ -104,7 +106,7 @@ impl Load {
                     if round_trips_ns.is_some() {
                         *sent_at = Instant::now();
                     }
-                    connection.start_batch(items)?;
+                    connection.start_batch(&mut items[endpoint])?;
                 }
             }
             if self.connections.iter().all(Connection::is_idle) {
@@ -138,9 +140,8 @@ mod tests {
             }
             Ok(())
         });
-        let pipeline = NonZeroUsize::new(3).unwrap();
-        let shape =
-            Shape { command: Command::Set, value_bytes, connections: NonZeroUsize::MIN, pipeline };
+
+        let shape = Shape { command: Command::Set, value_bytes, connections: 1, pipeline: 3 };
         Load::connect(address, shape).unwrap()
     }
 

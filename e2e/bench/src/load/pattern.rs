@@ -10,6 +10,8 @@ pub const DECIMAL: char = '\u{e001}';
 pub const VALUE: char = '\u{e002}';
 /// Any one byte.
 pub const ANY: char = '\u{e003}';
+/// No byte. What follows is about the item's companion.
+pub const NEXT: char = '\u{e004}';
 
 #[derive(Default)]
 pub struct Pattern {
@@ -26,6 +28,7 @@ impl Pattern {
                 DIGITS | DECIMAL => KEY_DIGITS,
                 VALUE => value_bytes,
                 ANY => 1,
+                NEXT => 0,
                 _ => {
                     pattern.bytes.push(symbol as u8);
                     continue;
@@ -42,19 +45,20 @@ impl Pattern {
     }
 
     /// Turns a copy of the pattern into that for `item`.
-    pub fn patch(&self, copy: &mut [u8], item: Item) {
+    pub fn patch(&self, copy: &mut [u8], mut item: Item) {
         for (symbol, range) in &self.places {
             let place = &mut copy[range.clone()];
             match *symbol {
                 DIGITS => place.copy_from_slice(&item.key_digits()),
                 DECIMAL => place.copy_from_slice(&decimal(item)),
+                NEXT => item = item.companion(),
                 _ => item.write_value(place),
             }
         }
     }
 
     /// `given` must have the pattern's length.
-    pub fn matches(&self, given: &[u8], item: Item) -> bool {
+    pub fn matches(&self, given: &[u8], mut item: Item) -> bool {
         let mut checked = 0;
         let mut is_same_up_to = |range: &Range<usize>| {
             let start = std::mem::replace(&mut checked, range.end);
@@ -62,6 +66,9 @@ impl Pattern {
         };
         let places_match = self.places.iter().all(|(symbol, range)| {
             let place = &given[range.clone()];
+            if *symbol == NEXT {
+                item = item.companion();
+            }
             is_same_up_to(range)
                 && match *symbol {
                     DIGITS => place == item.key_digits(),

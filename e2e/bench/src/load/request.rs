@@ -1,42 +1,53 @@
 //! Requests of one kind are all the same length, so each is made by patching the one before.
 
-use std::fmt;
-
-use clap::ValueEnum;
-
 use super::item::KEY_PREFIX;
-use super::pattern::{DIGITS, Pattern, VALUE, resp};
+use super::pattern::{ANY, DECIMAL, DIGITS, NEXT, Pattern, VALUE, resp};
 
 /// Long enough that nothing expires during a run.
 const TTL_SECONDS: &str = "3600";
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command {
     Get,
     Set,
-    #[value(skip)]
     Other(&'static Exchange),
 }
 
 /// The texts of two [`Pattern`]s.
 #[derive(Debug, PartialEq)]
 pub struct Exchange {
-    pub name: &'static str,
     pub request: String,
     pub reply: String,
 }
 
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Get => "GET",
-            Self::Set => "SET",
-            Self::Other(exchange) => exchange.name,
-        })
-    }
+/// In requests and replies, `%k` is the key, `%n` its number, `%v` the value, `%b` that as a bulk
+/// string, `%+` a change to the next item, `?` any byte and `|` a line's end.
+pub fn expand(text: &str, value_bytes: usize) -> String {
+    text.replace("%b", &format!("${value_bytes}|%v|"))
+        .replace("%k", &format!("{KEY_PREFIX}{DIGITS}"))
+        .replace("%n", &format!("1{DECIMAL}"))
+        .replace("%v", &VALUE.to_string())
+        .replace("%+", &NEXT.to_string())
+        .replace('?', &ANY.to_string())
+        .replace('|', "\r\n")
 }
 
 impl Command {
+    pub fn exchange(request: String, reply: String) -> Self {
+        Self::Other(Box::leak(Box::new(Exchange { request, reply })))
+    }
+
+    /// Both are [expanded](expand).
+    pub fn text(request: &str, reply: &str, value_bytes: usize) -> Self {
+        Self::exchange(expand(request, value_bytes), expand(reply, value_bytes))
+    }
+
+    /// The same for RESP requests, which are split at `;`.
+    pub fn resp(requests: &str, reply: &str, value_bytes: usize) -> Self {
+        let encode = |line| resp(&expand(line, value_bytes), value_bytes);
+        Self::exchange(requests.split("; ").map(encode).collect(), expand(reply, value_bytes))
+    }
+
     pub fn request(self, value_bytes: usize) -> Pattern {
         let text = match self {
             Self::Get => resp(&format!("GET {KEY_PREFIX}{DIGITS}"), value_bytes),

@@ -1,5 +1,6 @@
 //! The Markdown that the suites print.
 
+pub mod chart;
 pub mod machine;
 mod spread;
 mod table;
@@ -21,6 +22,10 @@ pub fn grouped(number: f64) -> String {
     let length = text.len();
     (3..digits).step_by(3).for_each(|place| text.insert(length - place, ','));
     text
+}
+
+pub fn milliseconds(duration: std::time::Duration) -> String {
+    format!("{:.1} ms", duration.as_secs_f64() * 1e3)
 }
 
 pub fn percent(share: f64) -> String {

@@ -16,16 +16,37 @@ impl Client {
     pub fn connect(address: SocketAddr) -> Result<Self> {
         let stream =
             TcpStream::connect(address).with_context(|| format!("connecting to {address}"))?;
+        Self::over(stream)
+    }
+
+    pub fn over(stream: TcpStream) -> Result<Self> {
+        stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
         Ok(Self(BufReader::new(stream)))
     }
 
     /// The text of a status, integer or string reply.
     pub fn call(&mut self, words: &[&str]) -> Result<String> {
-        let mut request = format!("*{}\r\n", words.len());
-        request.extend(words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())));
-        self.0.get_mut().write_all(request.as_bytes())?;
+        self.send([words])?;
         self.read_reply().with_context(|| words.join(" "))
+    }
+
+    pub fn authenticate(&mut self, password: &str) -> Result<()> {
+        self.send([["AUTH", password]])?;
+        self.read_reply().map(drop)
+    }
+
+    /// Sends all the requests at once.
+    pub fn pipeline<'a>(
+        &mut self,
+        requests: impl IntoIterator<Item = impl AsRef<[&'a str]>>,
+    ) -> Result<Vec<String>> {
+        (0..self.send(requests)?).map(|_| self.read_reply()).collect()
+    }
+
+    /// A field of `INFO replication`, or nothing.
+    pub fn replication(&mut self, name: &str) -> Result<String> {
+        Ok(field(&self.call(&["INFO", "replication"])?, name).unwrap_or_default().into())
     }
 
     pub fn key_count(&mut self) -> Result<u64> {
@@ -42,6 +63,24 @@ impl Client {
                 .with_context(|| format!("INFO {section} has no number {name}"))?;
         }
         Ok(numbers)
+    }
+
+    /// Says how many they were.
+    fn send<'a>(
+        &mut self,
+        requests: impl IntoIterator<Item = impl AsRef<[&'a str]>>,
+    ) -> Result<usize> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for words in requests {
+            write!(bytes, "*{}\r\n", words.as_ref().len())?;
+            words
+                .as_ref()
+                .iter()
+                .try_for_each(|word| write!(bytes, "${}\r\n{word}\r\n", word.len()))?;
+            count += 1;
+        }
+        self.0.get_mut().write_all(&bytes)?;
+        Ok(count)
     }
 
     fn read_reply(&mut self) -> Result<String> {

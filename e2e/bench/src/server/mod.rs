@@ -2,9 +2,12 @@
 
 pub mod answer_loop;
 pub mod client;
+pub mod peer_cluster;
 pub mod process;
 mod programs;
+pub mod slots;
 pub mod tether;
+pub mod tls;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
@@ -16,33 +19,36 @@ use self::client::Client;
 use self::process::Process;
 pub use self::programs::{Kind, Programs};
 use crate::cores::Cores;
-use crate::load::request;
 
 /// More than any suite stores by default, so that the node evicts nothing.
-const AMPLE_MEMORY: &str = "4Gi";
+const AMPLE_MIB: u32 = 4096;
 /// The client and metrics ports of a local cluster's first node, before the offset.
 const PLAIN_PORT: u16 = 6379;
 const OTHER_PORTS: [u16; 4] = [6380, 8080, 9090, 11211];
 
 /// No persistence, no bookkeeping that can be turned off, and no threads to share the one core.
-const PEER_SETTINGS: [(&str, &str); 8] = [
+const PEER_SETTINGS: [(&str, &str); 10] = [
     ("--bind", "127.0.0.1"),
     ("--save", ""),
     ("--appendonly", "no"),
     // A stray dump.rdb in the working directory would be loaded.
     ("--dbfilename", "never-written.rdb"),
+    ("--repl-diskless-sync-delay", "0"),
+    ("--repl-diskless-load", "swapdb"),
     ("--io-threads", "1"),
     ("--latency-tracking", "no"),
     ("--slowlog-log-slower-than", "-1"),
     ("--loglevel", "warning"),
 ];
 
-/// What a server is about to be measured for.
-#[derive(Clone, Copy)]
-pub enum Setup {
-    Speed { value_bytes: usize },
-    Memory,
-    Limit { mebibytes: u32 },
+/// How a server differs from one with a core, a worker and ample memory.
+#[derive(Clone, Copy, Default)]
+pub struct Setup<'a> {
+    /// It evicts beyond this.
+    pub limit_mib: Option<u32>,
+    /// It may use the load's core too.
+    pub has_every_core: bool,
+    pub arguments: &'a [&'a str],
 }
 
 pub struct Server {
@@ -51,19 +57,24 @@ pub struct Server {
     pub process: Process,
 }
 
+#[derive(Clone)]
 pub struct Launcher {
     pub programs: Programs,
     pub cores: Cores,
+    /// Of a local cluster.
+    pub port_offset: u16,
 }
 
 impl Launcher {
-    /// Starts an empty server on one core, and waits until it listens.
+    /// Starts an empty server, and waits until it listens.
     pub fn start(&self, kind: Kind, setup: Setup) -> Result<Server> {
-        let command = tether::command(self.programs.path(kind), self.cores.one());
+        let cores =
+            if setup.has_every_core { self.cores.with_the_loads() } else { self.cores.one() };
+        let command = tether::command(self.programs.path(kind), cores);
         let (process, address) = match kind {
             Kind::Ringcache => start_node(command, setup),
             Kind::Valkey | Kind::Redis => start_peer(command, setup),
-            Kind::Memcached => start_memcached(command),
+            Kind::Memcached => start_memcached(command, setup),
             Kind::Twemproxy => bail!("it needs servers behind it"),
             Kind::Limit => start_answer_loop(command, setup),
         }
@@ -71,32 +82,18 @@ impl Launcher {
         Ok(Server { kind, address, process })
     }
 
-    /// Starts a Valkey Cluster node that has no slots, and gives its bus port too.
-    pub fn start_cluster_peer(&self, cores: &[usize], directory: &Path) -> Result<(Server, u16)> {
-        let bus = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let mut command = tether::command(self.programs.path(Kind::Valkey), cores);
-        command.args(["--cluster-enabled", "yes", "--cluster-port", &bus.to_string()]);
-        // A node that has given all its slots away would become a replica, and load a snapshot.
-        command.args(["--cluster-allow-replica-migration", "no"]);
-        command.arg("--cluster-config-file").arg(directory.join(bus.to_string()));
-        let (process, address) = start_peer(command, Setup::Memory)?;
-        Ok((Server { kind: Kind::Valkey, address, process }, bus))
-    }
-
-    pub fn start_sidecar(&self, cluster: &Server, arguments: &[&str]) -> Result<Server> {
+    pub fn start_sidecar(&self, cluster: &Server) -> Result<Server> {
         let mut command = tether::command(self.programs.path(Kind::Ringcache), self.cores.one());
         command.args(["sidecar", "--log-level=warn", "--cluster", &cluster.address.to_string()]);
         command
             .args(["redis", "metrics", "memcached", "http"].map(|port| format!("--{port}-port=0")));
-        command.args(arguments);
         let (process, address) = start_announcing(command).context("starting the sidecar")?;
         Ok(Server { kind: Kind::Ringcache, address, process })
     }
 
     /// With its fastest hash, and one connection to each server.
     pub fn start_twemproxy(&self, servers: &[Server], directory: &Path) -> Result<Server> {
-        let free = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr();
-        let (address, file) = (free()?, directory.join("twemproxy.yaml"));
+        let (address, file) = (free_address()?, directory.join("twemproxy.yaml"));
         let mut settings = format!(
             "pool:\n  listen: {address}\n  redis: true\n  hash: fnv1a_64\n  distribution: modula\n  servers:\n"
         );
@@ -106,7 +103,7 @@ impl Launcher {
         command.args([
             "--verbose=0",
             "--stats-addr=127.0.0.1",
-            &format!("--stats-port={}", free()?.port()),
+            &format!("--stats-port={}", free_address()?.port()),
         ]);
         // Each request takes a buffer, so small ones keep the CPU's cache for it.
         command.args(["--mbuf-size=512", "--conf-file"]).arg(file);
@@ -123,12 +120,8 @@ impl Launcher {
     }
 
     /// Starts `cache-node local`, and waits until it takes writes.
-    pub fn start_cluster(
-        &self,
-        port_offset: u16,
-        cores: &[usize],
-        arguments: &[&str],
-    ) -> Result<Server> {
+    pub fn start_cluster(&self, cores: &[usize], arguments: &[&str]) -> Result<Server> {
+        let port_offset = self.port_offset;
         // Were a port taken, the load could go to whatever holds it.
         for port in OTHER_PORTS.into_iter().chain([PLAIN_PORT]) {
             let port = port.checked_add(port_offset).context("--port-offset is too large")?;
@@ -145,14 +138,18 @@ impl Launcher {
     }
 }
 
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}
+
 type Started = Result<(Process, SocketAddr)>;
 
 fn start_node(mut command: Command, setup: Setup) -> Started {
-    let memory = match setup {
-        Setup::Limit { mebibytes } => format!("{mebibytes}Mi"),
-        Setup::Speed { .. } | Setup::Memory => AMPLE_MEMORY.into(),
-    };
-    command.args(["serve", "--memory", &memory, "--workers", "1"]);
+    let memory = format!("--memory={}Mi", setup.limit_mib.unwrap_or(AMPLE_MIB));
+    command.args(["serve", &memory, "--log-level=warn"]).args(setup.arguments);
+    if !setup.arguments.contains(&"--workers") {
+        command.arg("--workers=1");
+    }
     command.args(
         ["redis", "cluster", "metrics", "memcached", "http"].map(|port| format!("--{port}-port=0")),
     );
@@ -160,11 +157,7 @@ fn start_node(mut command: Command, setup: Setup) -> Started {
 }
 
 fn start_answer_loop(mut command: Command, setup: Setup) -> Started {
-    let Setup::Speed { value_bytes } = setup else {
-        bail!("it stores nothing, so only `speed` can measure it");
-    };
-    let request_bytes = request::Command::Set.request(value_bytes).bytes().len();
-    command.args(["answer-loop", "--request-bytes", &request_bytes.to_string()]);
+    command.arg("answer-loop").args(setup.arguments);
     start_announcing(command)
 }
 
@@ -186,9 +179,15 @@ pub fn announced(process: &Process, port: &str) -> Result<SocketAddr> {
     }
 }
 
-fn start_memcached(mut command: Command) -> Started {
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    command.args(["--listen=127.0.0.1", "--threads=1", "--memory-limit=4096", "--user=nobody"]);
+fn start_memcached(mut command: Command, setup: Setup) -> Started {
+    let address = free_address()?;
+    command.args(["--listen=127.0.0.1", "--threads=1", "--user=nobody", "--conn-limit=4096"]);
+    command.args([
+        "--max-item-size=2m",
+        &format!("--memory-limit={}", setup.limit_mib.unwrap_or(AMPLE_MIB)),
+    ]);
+    // With its thread for that on the same core, a full one refuses writes.
+    command.args(setup.limit_mib.map(|_| "--extended=no_lru_maintainer"));
     // It would otherwise turn to another connection after 20 requests of a pipeline.
     command.args(["--max-reqs-per-event=1000", &format!("--port={}", address.port())]);
     let mut process = Process::spawn(&mut command)?;
@@ -197,13 +196,14 @@ fn start_memcached(mut command: Command) -> Started {
 }
 
 fn start_peer(mut command: Command, setup: Setup) -> Started {
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    let address = free_address()?;
     command.args(["--port", &address.port().to_string()]);
     command.args(PEER_SETTINGS.iter().flat_map(|&(name, value)| [name, value]));
-    if let Setup::Limit { mebibytes } = setup {
+    if let Some(mebibytes) = setup.limit_mib {
         command.args(["--maxmemory", &format!("{mebibytes}mb")]);
         command.args(["--maxmemory-policy", "allkeys-lru"]);
     }
+    command.args(setup.arguments);
     let mut process = Process::spawn(&mut command)?;
     let pid = process.pid().as_raw() as u64;
     process.wait_until(|| {

@@ -7,13 +7,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-const START_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Dropping it kills the process and its descendants.
 pub struct Process {
@@ -55,7 +56,7 @@ impl Process {
             if start.elapsed() > START_TIMEOUT {
                 return Err(error.context(format!("it was not ready in {START_TIMEOUT:?}")));
             }
-            thread::sleep(START_POLL_INTERVAL);
+            thread::sleep(POLL_INTERVAL);
         }
         Ok(())
     }
@@ -92,6 +93,22 @@ impl Drop for Process {
             let _ = self.child.wait();
         }
     }
+}
+
+pub fn until(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !holds()? {
+        ensure!(began.elapsed() < PATIENCE, "gave up waiting after {PATIENCE:?}");
+        thread::sleep(POLL_INTERVAL);
+    }
+    Ok(())
+}
+
+/// The share of one core that these processes take while this sleeps.
+pub fn cpu_share(pids: &[Pid], window: Duration) -> Result<f64> {
+    let before = cpu_time(pids)?;
+    thread::sleep(window);
+    Ok((cpu_time(pids)? - before).div_duration_f64(window))
 }
 
 /// User and system time of every thread of `pids`. These clocks count nanoseconds, where

@@ -18,7 +18,8 @@ pub enum Kind {
     Memcached,
     #[value(skip)]
     Twemproxy,
-    /// An epoll loop that only answers `+OK`, for the `SET` cells of `speed`
+    /// An epoll loop that only answers `+OK`
+    #[value(skip)]
     Limit,
 }
 
@@ -41,11 +42,11 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Programs {
     /// Path of cache-node
     #[arg(long, global = true, env = "BENCH_NODE", default_value = "cache-node")]
-    node: PathBuf,
+    pub node: PathBuf,
     /// Path of valkey-server
     #[arg(long, global = true, env = "BENCH_VALKEY", default_value = "valkey-server")]
     valkey: PathBuf,

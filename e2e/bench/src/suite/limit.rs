@@ -86,7 +86,8 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
 }
 
 fn measure(launcher: &Launcher, kind: Kind, options: &Options) -> Result<Outcome> {
-    let server = launcher.start(kind, Setup::Limit { mebibytes: options.memory_mib })?;
+    let server =
+        launcher.start(kind, Setup { limit_mib: Some(options.memory_mib), ..Setup::default() })?;
     eprintln!("{kind}: pid {}, {}", server.process.pid(), server.address);
     let mut client = Client::connect(server.address)?;
     let mut fills = Vec::new();

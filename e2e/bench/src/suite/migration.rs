@@ -1,6 +1,6 @@
 //! How long it takes to move half of one node's keys to another, and back, with no limit on the pace.
 
-use std::thread::sleep;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,19 +11,14 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::{Spread, Table, grouped, verdict};
 use crate::server::client::Client;
-use crate::server::process::cpu_time;
-use crate::server::{Kind, Launcher, Server};
+use crate::server::process::{cpu_share, until};
+use crate::server::{Kind, Launcher, Server, Setup};
 
 const VALUE_BYTES: usize = 224;
-const POLL: Duration = Duration::from_millis(10);
-const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Parser)]
 #[group(skip)]
 pub struct Options {
-    /// Added to the cluster's ports, to keep clear of anything else on this machine
-    #[arg(long, default_value_t = 14_000)]
-    port_offset: u16,
     /// How many MiB of values each move carries
     #[arg(long, default_value_t = 1024)]
     mib: usize,
@@ -37,7 +32,7 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     let (cores, directory) = (launcher.cores.with_the_loads(), TempDir::new()?);
     let memory = format!("{}Mi", 4 * options.mib.max(64));
     let arguments = ["--shards", "1", "--replicas", "0", "--memory", &memory];
-    let ours = launcher.start_cluster(options.port_offset, cores, &arguments)?;
+    let ours = launcher.start_cluster(cores, &arguments)?;
     let theirs = Pair::start(launcher, &directory)?;
     let keys = u32::try_from((options.mib << 21) / VALUE_BYTES)?;
     for server in [&ours, &theirs.0[0]] {
@@ -92,27 +87,13 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
 }
 
 /// Two Valkey Cluster nodes, of which the first starts with every slot.
-struct Pair([Server; 2]);
+struct Pair(Vec<Server>);
 
 impl Pair {
     fn start(launcher: &Launcher, directory: &TempDir) -> Result<Self> {
-        let start =
-            || launcher.start_cluster_peer(launcher.cores.with_the_loads(), directory.path());
-        let ((first, _), (second, bus)) = (start()?, start()?);
-        let mut client = Client::connect(first.address)?;
-        client.call(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"])?;
-        client.call(&[
-            "CLUSTER",
-            "MEET",
-            "127.0.0.1",
-            &second.address.port().to_string(),
-            &bus.to_string(),
-        ])?;
-        for server in [&first, &second] {
-            let mut client = Client::connect(server.address)?;
-            until(|| Ok(client.call(&["CLUSTER", "INFO"])?.contains("cluster_state:ok")))?;
-        }
-        Ok(Self([first, second]))
+        let setup = Setup { has_every_core: true, ..Setup::default() };
+        let ranges = [0..=16383, RangeInclusive::new(1, 0)];
+        launcher.start_peer_cluster(Kind::Valkey, &ranges, false, setup, directory.path()).map(Self)
     }
 
     fn migrate(&self, from: usize) -> Result<Duration> {
@@ -135,17 +116,6 @@ fn await_idle(servers: &[&Server]) -> Result<()> {
     const WINDOW: Duration = Duration::from_millis(500);
     until(|| {
         let pids: Vec<_> = servers.iter().flat_map(|server| server.process.family()).collect();
-        let before = cpu_time(&pids)?;
-        sleep(WINDOW);
-        Ok(cpu_time(&pids)? - before < WINDOW / 20)
+        Ok(cpu_share(&pids, WINDOW)? < 0.05)
     })
-}
-
-fn until(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let began = Instant::now();
-    while !holds()? {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting after {PATIENCE:?}");
-        sleep(POLL);
-    }
-    Ok(())
 }

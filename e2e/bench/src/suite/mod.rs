@@ -1,11 +1,14 @@
 //! One module per question that the benchmark answers.
 
-pub mod cluster;
-pub mod families;
-pub mod forwarding;
+pub mod fill;
+pub mod hit_ratio;
+pub mod idle_sidecar;
 pub mod limit;
+pub mod matrix;
 pub mod memory;
 pub mod migration;
 pub mod pauses;
-pub mod speed;
-mod workload;
+mod sample;
+pub mod shards;
+pub mod stalls;
+pub mod steady;

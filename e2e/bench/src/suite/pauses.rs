@@ -1,7 +1,6 @@
 //! What clients of the default local cluster feel of planned changes.
 
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,20 +13,16 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape, item};
 use crate::report::{Table, grouped, verdict};
 use crate::server::client::Client;
-use crate::server::process::field;
 use crate::server::{Kind, Launcher, Server};
 
 const VALUE_BYTES: usize = 224;
-const CONNECTIONS: NonZeroUsize = NonZeroUsize::new(50).unwrap();
+const CONNECTIONS: usize = 50;
 /// Between two looks at whether a change is done.
 const SLICE: Duration = Duration::from_millis(100);
 
 #[derive(Parser)]
 #[group(skip)]
 pub struct Options {
-    /// Added to the cluster's ports, to keep clear of anything else on this machine
-    #[arg(long, default_value_t = 14_000)]
-    port_offset: u16,
     #[arg(long, default_value_t = 1_500_000)]
     keys: u32,
     /// How many times to make each change
@@ -42,8 +37,7 @@ struct Run<'a> {
 
 pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     let version = launcher.programs.versions(&[Kind::Ringcache])?;
-    let cluster =
-        launcher.start_cluster(options.port_offset, launcher.cores.all(), &["--memory", "1Gi"])?;
+    let cluster = launcher.start_cluster(launcher.cores.all(), &["--memory", "1Gi"])?;
     Load::connect(cluster.address, Shape::bulk(Command::Set, VALUE_BYTES))?
         .sweep(0..options.keys)?;
     let run = Run { cluster: &cluster, keys: options.keys };
@@ -100,15 +94,11 @@ impl Run<'_> {
         round_trips: &mut Histogram<u64>,
         mut is_done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
-        let shape = Shape {
-            command,
-            value_bytes: VALUE_BYTES,
-            connections: CONNECTIONS,
-            pipeline: NonZeroUsize::MIN,
-        };
+        let shape =
+            Shape { command, value_bytes: VALUE_BYTES, connections: CONNECTIONS, pipeline: 1 };
         let (mut load, mut items) = (
             Load::connect(self.cluster.address, shape)?,
-            item::uniform(self.keys, round_trips.len()),
+            [item::uniform(self.keys, round_trips.len())],
         );
         while !is_done()? {
             load.run(&mut items, SLICE, Some(round_trips))?;
@@ -133,6 +123,5 @@ fn is_back(node: SocketAddr, former_pid: u64) -> Result<bool> {
 }
 
 fn replication(node: SocketAddr, name: &str) -> Result<String> {
-    let text = Client::connect(node)?.call(&["INFO", "replication"])?;
-    Ok(field(&text, name).unwrap_or_default().into())
+    Client::connect(node)?.replication(name)
 }

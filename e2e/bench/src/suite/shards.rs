@@ -1,0 +1,100 @@
+//! What a local cluster of many shards costs at rest, and how quickly it fails over.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use ringcache_control::Slot;
+
+use crate::load::item::Item;
+use crate::load::request::Command;
+use crate::load::{Load, Shape};
+use crate::report::{Spread, Table, grouped};
+use crate::server::client::Client;
+use crate::server::process::{cpu_share, until};
+use crate::server::{Launcher, slots};
+
+const IDLE: Duration = Duration::from_secs(10);
+const FAILOVERS: usize = 5;
+const KEYS: u32 = 2000;
+
+#[derive(Parser)]
+#[group(skip)]
+pub struct Options {
+    /// Each has one replica
+    #[arg(long, value_delimiter = ',', default_value = "8,64")]
+    shards: Vec<u16>,
+}
+
+pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
+    let mut table = Table::new([
+        "shards",
+        "idle CPU of a node",
+        "of the control loop",
+        "resident per node",
+        "sockets per node, at most",
+        "failover",
+    ]);
+    for shards in &options.shards {
+        let arguments = ["--shards", &shards.to_string(), "--memory=128Mi"];
+        let cluster = launcher.start_cluster(launcher.cores.with_the_loads(), &arguments)?;
+        let seed = SocketAddr::new(cluster.address.ip(), cluster.address.port() + 1);
+        let primaries = slots::by_primary(seed)?;
+        // Through every node, so that each has all the links that it will ever open.
+        for nth in 0..2 * shards {
+            let plain = SocketAddr::new(seed.ip(), cluster.address.port() + 2 * nth);
+            Load::connect(plain, Shape::bulk(Command::Set, 64))?.sweep(0..KEYS)?;
+        }
+        let family = cluster.process.family();
+        let (control, nodes) = family.split_at(1);
+        let per_node = cpu_share(nodes, IDLE)? / nodes.len() as f64;
+        let of_control = cpu_share(control, IDLE)?;
+        let resident = nodes.iter().map(|pid| anonymous_bytes(*pid)).sum::<Result<u64>>()?;
+        let sockets = nodes.iter().map(|pid| sockets(*pid)).collect::<Result<Vec<_>>>()?;
+
+        let others = primaries.iter().filter(|(address, _)| *address != seed).take(FAILOVERS);
+        let gaps = others.map(|(primary, has_slot)| fail_over(cluster.address, *primary, has_slot));
+        let gaps = Spread::of(gaps.collect::<Result<Vec<_>>>()?.into_iter());
+        table.row([
+            shards.to_string(),
+            format!("{:.2}% of a core", per_node * 100.0),
+            format!("{:.1}%", of_control * 100.0),
+            format!("{:.1} MiB", resident as f64 / nodes.len() as f64 / f64::from(1 << 20)),
+            sockets.into_iter().max().unwrap_or(0).to_string(),
+            gaps.show(|seconds| format!("{} ms", grouped(seconds * 1e3))),
+        ]);
+    }
+    println!(
+        "\n## Shards\n\nEvery node has forwarded to every shard. Resident memory is without the program's code.\n\
+         A failover lasts from freezing a primary to the next write of its keys through another node.\n{table}"
+    );
+    Ok(())
+}
+
+fn fail_over(through: SocketAddr, primary: SocketAddr, has_slot: &[bool]) -> Result<f64> {
+    let mut keys = (0..KEYS).map(|number| Item(number).key());
+    let key =
+        keys.find(|key| has_slot[Slot::of_key(key.as_bytes()).index()]).context("it has no key")?;
+    let [pid] = Client::connect(primary)?.info("server", ["process_id"])?;
+    let (pid, mut client) = (Pid::from_raw(pid.try_into()?), Client::connect(through)?);
+    kill(pid, Signal::SIGSTOP)?;
+    let began = Instant::now();
+    until(|| Ok(client.call(&["SET", &key, ""]).is_ok()))?;
+    let seconds = began.elapsed().as_secs_f64();
+    kill(pid, Signal::SIGCONT)?;
+    Ok(seconds)
+}
+
+fn anonymous_bytes(pid: Pid) -> Result<u64> {
+    crate::server::process::size_field(&format!("/proc/{pid}/status"), "RssAnon")
+}
+
+fn sockets(pid: Pid) -> Result<usize> {
+    let targets = std::fs::read_dir(format!("/proc/{pid}/fd"))?
+        .flatten()
+        .flat_map(|it| it.path().read_link());
+    Ok(targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count())
+}
