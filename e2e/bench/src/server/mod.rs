@@ -186,8 +186,6 @@ fn start_memcached(mut command: Command, setup: Setup) -> Started {
         "--max-item-size=2m",
         &format!("--memory-limit={}", setup.limit_mib.unwrap_or(AMPLE_MIB)),
     ]);
-    // With its thread for that on the same core, a full one refuses writes.
-    command.args(setup.limit_mib.map(|_| "--extended=no_lru_maintainer"));
     // It would otherwise turn to another connection after 20 requests of a pipeline.
     command.args(["--max-reqs-per-event=1000", &format!("--port={}", address.port())]);
     let mut process = Process::spawn(&mut command)?;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -87,9 +88,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         // Once it has been waited for, its id may be another process's.
         if let Ok(None) = self.child.try_wait() {
-            for pid in self.family() {
-                let _ = kill(pid, Signal::SIGKILL);
-            }
+            let family = self.family();
+            family.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
+            // The next server may want their ports.
+            let _ = until(|| Ok(family.iter().all(|&pid| open_files(pid).next().is_none())));
             let _ = self.child.wait();
         }
     }
@@ -102,6 +104,10 @@ pub fn until(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
         thread::sleep(POLL_INTERVAL);
     }
     Ok(())
+}
+
+pub fn await_idle(pids: &[Pid]) -> Result<()> {
+    until(|| Ok(cpu_share(pids, Duration::from_millis(300))? < 0.05))
 }
 
 /// The share of one core that these processes take while this sleeps.
@@ -120,6 +126,19 @@ pub fn cpu_time(pids: &[Pid]) -> Result<Duration> {
             time.map(Duration::from).with_context(|| format!("reading process {pid}'s CPU time"))
         })
         .sum()
+}
+
+/// What its descriptors refer to.
+pub fn open_files(pid: Pid) -> impl Iterator<Item = PathBuf> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.flat_map(|it| it.path().read_link())
+}
+
+/// Those that needed no disk.
+pub fn page_faults(pid: Pid) -> Result<u64> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let after_name = stat.rsplit(") ").next().unwrap_or_default();
+    Ok(after_name.split(' ').nth(7).context("a process's stat is too short")?.parse()?)
 }
 
 /// The value on the first `name: value` line, the layout of both `/proc` and `INFO`.

@@ -11,7 +11,7 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::{Spread, Table, grouped, verdict};
 use crate::server::client::Client;
-use crate::server::process::{cpu_share, until};
+use crate::server::process::{await_idle, until};
 use crate::server::{Kind, Launcher, Server, Setup};
 
 const VALUE_BYTES: usize = 224;
@@ -38,12 +38,13 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     for server in [&ours, &theirs.0[0]] {
         Load::connect(server.address, Shape::bulk(Command::Set, VALUE_BYTES))?.sweep(0..keys)?;
     }
-    let all = [&ours, &theirs.0[0], &theirs.0[1]];
+    // Each side frees the keys that it has given away afterwards, which must not slow the other.
+    let all = || Vec::from_iter(theirs.0.iter().chain([&ours]).flat_map(|it| it.process.family()));
     let count = Client::connect(ours.address)?.key_count()?;
 
     let mut seconds = Vec::new();
     for round in 0..options.rounds {
-        await_idle(&all)?;
+        await_idle(&all())?;
         let began = Instant::now();
         let mut scaling =
             launcher.scale(&ours, &["--shards", ["2", "1"][round % 2], "--rate", "0"])?;
@@ -59,7 +60,7 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
         ensure!(scaling.wait()?.success(), "scaling failed");
         ensure!(Client::connect(ours.address)?.key_count()? == count, "ringcache lost keys");
 
-        await_idle(&all)?;
+        await_idle(&all())?;
         let their_time = theirs.migrate(round % 2)?.as_secs_f64();
         eprintln!("round {}: ringcache {our_time:.2} s, Valkey {their_time:.2} s", round + 1);
         until(|| Ok(theirs.key_count()? == u64::from(keys)))?;
@@ -109,13 +110,4 @@ impl Pair {
     fn key_count(&self) -> Result<u64> {
         self.0.iter().map(|server| Client::connect(server.address)?.key_count()).sum()
     }
-}
-
-/// Each side frees the keys that it has given away afterwards, which must not slow the other.
-fn await_idle(servers: &[&Server]) -> Result<()> {
-    const WINDOW: Duration = Duration::from_millis(500);
-    until(|| {
-        let pids: Vec<_> = servers.iter().flat_map(|server| server.process.family()).collect();
-        Ok(cpu_share(&pids, WINDOW)? < 0.05)
-    })
 }

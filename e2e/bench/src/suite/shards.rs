@@ -7,14 +7,15 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use ringcache_control::Slot;
+use ringcache_control::tls::Identity;
+use ringcache_control::{AdminClient, Slot, ports};
 
 use crate::load::item::Item;
 use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::{Spread, Table, grouped};
 use crate::server::client::Client;
-use crate::server::process::{cpu_share, until};
+use crate::server::process::{cpu_share, open_files, size_field, until};
 use crate::server::{Launcher, slots};
 
 const IDLE: Duration = Duration::from_secs(10);
@@ -36,6 +37,7 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
         "of the control loop",
         "resident per node",
         "sockets per node, at most",
+        "topology",
         "failover",
     ]);
     for shards in &options.shards {
@@ -53,8 +55,10 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
         let per_node = cpu_share(nodes, IDLE)? / nodes.len() as f64;
         let of_control = cpu_share(control, IDLE)?;
         let resident = nodes.iter().map(|pid| anonymous_bytes(*pid)).sum::<Result<u64>>()?;
-        let sockets = nodes.iter().map(|pid| sockets(*pid)).collect::<Result<Vec<_>>>()?;
+        let sockets = nodes.iter().map(|pid| sockets(*pid)).max().unwrap_or(0);
 
+        let admin = SocketAddr::new(seed.ip(), ports::ADMIN + launcher.port_offset);
+        let topology = topology_bytes(admin, nodes[0])?;
         let others = primaries.iter().filter(|(address, _)| *address != seed).take(FAILOVERS);
         let gaps = others.map(|(primary, has_slot)| fail_over(cluster.address, *primary, has_slot));
         let gaps = Spread::of(gaps.collect::<Result<Vec<_>>>()?.into_iter());
@@ -63,7 +67,8 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
             format!("{:.2}% of a core", per_node * 100.0),
             format!("{:.1}%", of_control * 100.0),
             format!("{:.1} MiB", resident as f64 / nodes.len() as f64 / f64::from(1 << 20)),
-            sockets.into_iter().max().unwrap_or(0).to_string(),
+            sockets.to_string(),
+            format!("{:.1} KiB", topology as f64 / 1024.0),
             gaps.show(|seconds| format!("{} ms", grouped(seconds * 1e3))),
         ]);
     }
@@ -82,19 +87,28 @@ fn fail_over(through: SocketAddr, primary: SocketAddr, has_slot: &[bool]) -> Res
     let (pid, mut client) = (Pid::from_raw(pid.try_into()?), Client::connect(through)?);
     kill(pid, Signal::SIGSTOP)?;
     let began = Instant::now();
+    // The signal takes a moment, in which it could still answer.
+    std::thread::sleep(Duration::from_millis(50));
     until(|| Ok(client.call(&["SET", &key, ""]).is_ok()))?;
     let seconds = began.elapsed().as_secs_f64();
     kill(pid, Signal::SIGCONT)?;
     Ok(seconds)
 }
 
-fn anonymous_bytes(pid: Pid) -> Result<u64> {
-    crate::server::process::size_field(&format!("/proc/{pid}/status"), "RssAnon")
+/// Asks as one of the nodes, with the certificate that `local` has given it.
+fn topology_bytes(admin: SocketAddr, node: Pid) -> Result<usize> {
+    let environment = std::fs::read_to_string(format!("/proc/{node}/environ"))?;
+    let bundle = environment.split('\0').find_map(|it| it.strip_prefix("RINGCACHE_IDENTITY="));
+    let mut client =
+        AdminClient::new(Identity::from_pem(bundle.context("a node has no identity")?)?, admin);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(serde_json::to_vec(&runtime.block_on(client.topology())?)?.len())
 }
 
-fn sockets(pid: Pid) -> Result<usize> {
-    let targets = std::fs::read_dir(format!("/proc/{pid}/fd"))?
-        .flatten()
-        .flat_map(|it| it.path().read_link());
-    Ok(targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count())
+fn anonymous_bytes(pid: Pid) -> Result<u64> {
+    size_field(&format!("/proc/{pid}/status"), "RssAnon")
+}
+
+fn sockets(pid: Pid) -> usize {
+    open_files(pid).filter(|file| file.to_string_lossy().starts_with("socket:")).count()
 }

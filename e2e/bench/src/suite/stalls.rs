@@ -14,14 +14,14 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::{Table, grouped, milliseconds, verdict};
 use crate::server::client::Client;
-use crate::server::process::cpu_time;
+use crate::server::process::{cpu_time, page_faults};
 use crate::server::{Launcher, Server};
 
 const VALUE_BYTES: usize = 16;
-const PIPELINE: usize = 32;
+const PIPELINE: usize = 128;
 const TARGET: Duration = Duration::from_millis(5);
 /// Between two looks at whether a phase is over.
-const BATCHES_PER_LOOK: usize = 1000;
+const BATCHES_PER_LOOK: usize = 100;
 /// With no more than this, a node has given back what it had.
 const EMPTY_BYTES: u64 = 128 << 20;
 
@@ -44,8 +44,14 @@ pub fn run(launcher: &Launcher, &Options { keys }: &Options) -> Result<()> {
         launcher.start_cluster(launcher.cores.one(), &["--shards=1", "--replicas=0", &memory])?;
     let mut client = Client::connect(node.address)?;
     let [pid] = client.info("server", ["process_id"])?;
-    let table =
-        Table::new(["during", "which took", "longest round trip", "longest in CPU time", "target"]);
+    let table = Table::new([
+        "during",
+        "which took",
+        "longest round trip",
+        "in CPU time",
+        "with no page fault",
+        "target",
+    ]);
     let mut watch = Watch { node: &node, pid: Pid::from_raw(pid.try_into()?), table };
     let few = || item::uniform(1000, 0);
     let mut is_empty = || anyhow::Ok(client.info("memory", ["used_memory"])?[0] < EMPTY_BYTES);
@@ -88,8 +94,8 @@ impl Watch<'_> {
     ) -> Result<Duration> {
         let shape = Shape { command, value_bytes: VALUE_BYTES, connections: 1, pipeline: PIPELINE };
         let (mut load, began) = (Load::connect(self.node.address, shape)?, Instant::now());
-        let (mut longest, mut longest_cpu) = (Duration::ZERO, Duration::ZERO);
-        let mut cpu = cpu_time(&[self.pid])?;
+        let [mut longest, mut longest_cpu, mut faultless] = [Duration::ZERO; 3];
+        let (mut cpu, mut faults) = (cpu_time(&[self.pid])?, page_faults(self.pid)?);
         for batch in 1.. {
             let sent = Instant::now();
             if load.run(&mut [items.by_ref().take(PIPELINE)], Duration::MAX, None)? == 0
@@ -99,12 +105,16 @@ impl Watch<'_> {
             }
             let (waited, before) =
                 (sent.elapsed(), std::mem::replace(&mut cpu, cpu_time(&[self.pid])?));
-            (longest, longest_cpu) =
-                (longest.max(waited), longest_cpu.max(waited.min(cpu - before)));
+            let own = waited.min(cpu - before);
+            (longest, longest_cpu) = (longest.max(waited), longest_cpu.max(own));
+            if std::mem::replace(&mut faults, page_faults(self.pid)?) == faults {
+                faultless = faultless.max(own);
+            }
         }
         let took = format!("{:.1} s", began.elapsed().as_secs_f64());
         let target = verdict("5 ms", longest_cpu < TARGET);
-        let row = [name.into(), took, milliseconds(longest), milliseconds(longest_cpu), target];
+        let [longest, longest_cpu, faultless] = [longest, longest_cpu, faultless].map(milliseconds);
+        let row = [name.into(), took, longest, longest_cpu, faultless, target];
         eprintln!("{}", row.join(" | "));
         self.table.row(row);
         Ok(began.elapsed())

@@ -24,6 +24,7 @@ use self::contender::{Contender, Draws};
 use self::outcome::Outcome;
 use self::stage::Casting;
 use crate::report::{Table, chart};
+use crate::server::process::await_idle;
 use crate::server::{Kind, Launcher};
 
 /// Keeps the other build's cluster clear of ours.
@@ -36,7 +37,7 @@ pub struct Options {
     #[arg(long, default_value = "")]
     only: Vec<String>,
     /// How many times to measure each cell
-    #[arg(long, default_value = "7")]
+    #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
     /// How many milliseconds to measure a cell in each round
     #[arg(long, default_value_t = 100)]
@@ -103,6 +104,8 @@ fn measure(launcher: &Launcher, options: &Options, group: &Group) -> Result<Vec<
         group.name,
         Vec::from_iter(contenders[0].pids.iter().map(|it| it.as_raw()))
     );
+    // A server may still be sorting or rehashing what it was filled with.
+    await_idle(&Vec::from_iter(contenders.iter().flat_map(|it| it.pids.iter().copied())))?;
     let measure = |cell: &Cell| {
         let outcome = measure_cell(options, group, cell, &contenders).context(cell.name())?;
         eprintln!("  {}", outcome.row().join(" | "));

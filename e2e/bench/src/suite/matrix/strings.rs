@@ -126,13 +126,11 @@ fn on_other_stages() -> Vec<Group> {
     };
     let by_draw = |draw| [&get, &set].map(|cell| Cell { draw, target: 0.85, ..cell.clone() });
     let twice = Cell { target: 2.0, ..set.clone() };
+    // A full memcached refuses some of these writes.
+    let evicting =
+        Cell { draw: Draw::Fresh, work: vec![(Protocol::Resp, Command::Set)], ..twice.clone() };
     vec![
-        group(
-            "evicting",
-            Stage::Evicting,
-            3_000_000,
-            vec![Cell { draw: Draw::Fresh, ..twice.clone() }],
-        ),
+        group("evicting", Stage::Evicting, 3_000_000, vec![evicting]),
         group(
             "with a replica",
             Stage::Replicated,
