@@ -88,7 +88,7 @@ pub enum Motive {
 pub enum Evidence {
     /// Another process holds the file lock that it held.
     Succeeded,
-    /// It said that it has stopped serving.
+    /// It said that it has stopped serving. Also, in an event only, a replica that is to end.
     Released,
     /// The kubelet, or its parent, saw it exit.
     Exited,

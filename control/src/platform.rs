@@ -19,7 +19,8 @@ pub trait Platform: Send + Sync + 'static {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
-    /// A [`Topology`](crate::Topology) as JSON. If it is anything else, the loop replaces it.
+    /// A [`Topology`](crate::Topology) as JSON.
+    /// The loop replaces a damaged one, but not one of a later format.
     pub document: String,
     pub version: Version,
 }

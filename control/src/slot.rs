@@ -20,7 +20,7 @@ impl Slot {
     /// The slot that Redis Cluster gives this key.
     #[inline]
     pub fn of_key(key: &[u8]) -> Self {
-        Self(CRC16.checksum(hash_tag(key).unwrap_or(key)) % Self::COUNT as u16)
+        Self(crc16(hash_tag(key).unwrap_or(key)) % Self::COUNT as u16)
     }
 
     /// For `Range` partitioning: the first two bytes, as seven bits each. It keeps the keys' order.
@@ -57,6 +57,17 @@ impl TryFrom<u16> for Slot {
     }
 }
 
+/// The library takes the bytes beyond whole blocks last, each waiting for the one before. This CRC
+/// starts from zero, so they can be taken first and all at once.
+#[inline]
+fn crc16(bytes: &[u8]) -> u16 {
+    let (head, blocks) = bytes.split_at(bytes.len() % CRC16.table().len());
+    let parts = head.iter().rev().zip(CRC16.table()).map(|(&byte, table)| table[usize::from(byte)]);
+    let mut digest = CRC16.digest_with_initial(parts.fold(0, |crc, part| crc ^ part));
+    digest.update(blocks);
+    digest.finalize()
+}
+
 /// What lies between the first `{` and the next `}`, unless that is nothing.
 #[inline]
 fn hash_tag(key: &[u8]) -> Option<&[u8]> {
@@ -72,6 +83,13 @@ mod tests {
     fn slots_match_redis_cluster() {
         assert_eq!(Slot::of_key(b"123456789").number(), 0x31c3);
         assert_eq!(Slot::of_key(b"foo").number(), 12182);
+    }
+
+    #[test]
+    fn the_checksum_is_the_librarys_at_every_length() {
+        let bytes: Vec<u8> = (0..100u8).map(|at| at.wrapping_mul(151)).rev().collect();
+        (0..bytes.len())
+            .for_each(|len| assert_eq!(crc16(&bytes[..len]), CRC16.checksum(&bytes[..len])));
     }
 
     #[test]

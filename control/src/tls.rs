@@ -48,7 +48,7 @@ pub struct Authority {
 
 impl Authority {
     pub fn generate() -> Result<Self, TlsError> {
-        let (params, key) = (authority_params(), KeyPair::generate()?);
+        let (params, key) = (authority_params(), new_key()?);
         let certificate = params.self_signed(&key)?.pem();
         Ok(Self { certificate, issuer: Issuer::new(params, key) })
     }
@@ -88,10 +88,15 @@ impl Authority {
         params.subject_alt_names = vec![rcgen::SanType::DnsName(name.try_into()?)];
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = usages;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let leaf = params.signed_by(&key, &self.issuer)?;
         Ok(format!("{}{}{}", leaf.pem(), self.certificate, key.serialize_pem()))
     }
+}
+
+/// With P-384, rcgen's default, a handshake takes milliseconds, and each node makes one a second.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// Constant, so that an authority read back from PEM signs under the name in its certificate.

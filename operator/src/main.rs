@@ -17,6 +17,7 @@ mod error;
 mod events;
 mod installation;
 mod machine;
+mod memory_cut;
 mod monitoring;
 mod operator;
 mod placement;

@@ -27,7 +27,7 @@ use crate::status::ready::{Observed, Settling};
 use crate::status::{PROGRESSING, READY, SPREAD, progress};
 use crate::sync::Synced;
 use crate::watches::{Watches, children_of};
-use crate::{events, rollout, sync};
+use crate::{events, memory_cut, rollout, sync};
 
 /// Secrets are not watched, so this is how soon a deleted one is noticed.
 const RESYNC: Duration = Duration::from_secs(60);
@@ -104,7 +104,7 @@ impl Reconciler {
         let (pods, machines) = (children_of(&watches.pods, cluster), watches.machines());
         let sets = children_of(&watches.stateful_sets, cluster);
         let placement = Placement::new(cluster, &pods, &machines);
-        let (memory_bytes, hold) = rollout::memory_bytes(cluster, &sets, &view);
+        let (memory_bytes, hold) = memory_cut::memory_bytes(cluster, &sets, &view);
         let cluster = &Cluster { memory_bytes, ..cluster.clone() };
 
         let mut applier = Applier { client: &self.client, cluster, applied: &mut notes.applied };
@@ -121,28 +121,32 @@ impl Reconciler {
                 // Not by a revision that this very round has replaced.
                 let is_in_force = rollout::revision_in_force(&sets) == Some(&revision);
                 let due = rollout::due(&pods, &sets, &view);
-                for pod in due.into_iter().filter(|_| is_in_force && pods_can_start) {
-                    if applier.delete(pod).await? {
-                        events::pod_deleted(applier.client, cluster, pod, "it is outdated").await;
+                let rest = async {
+                    for pod in due.into_iter().filter(|_| is_in_force && pods_can_start) {
+                        if applier.delete(pod).await? {
+                            events::pod_deleted(applier.client, cluster, pod, "it is outdated")
+                                .await;
+                        }
                     }
-                }
-                if let Some(certificates) = certificates {
-                    status.authority = Some(certificates.renew(&applier, &pods, &view).await?);
-                }
-                outcome
+                    if let Some(certificates) = certificates {
+                        status.authority = Some(certificates.renew(&applier, &pods, &view).await?);
+                    }
+                    Ok(())
+                };
+                outcome.and(rest.await)
             };
             within_time("apply the children", applying).await.and(replaced)
         };
 
         let outdated = pods.iter().filter(|pod| rollout::is_outdated(pod, &revision)).count();
-        let standing = progress::Pods { present: pods.len(), outdated, hold };
+        let counts = progress::Pods { present: pods.len(), outdated, hold };
         let endpoints = children_of(&watches.endpoints, cluster);
         let observed = Observed { view: &view, pods: &pods, endpoints: &endpoints };
         status.set(SPREAD, placement.judge(), Timestamp::now());
-        status.update(cluster, &observed, &standing, outcome.as_ref().err(), &mut notes.settling);
+        status.update(cluster, &observed, &counts, outcome.as_ref().err(), &mut notes.settling);
 
         let settled_in = notes.settling.remaining(Instant::now()).filter(|_| !status.holds(READY));
-        let is_held = standing.hold.is_some() || view.fleet.shortfall.is_some();
+        let is_held = counts.hold.is_some() || view.fleet.shortfall.is_some();
         self.keep(cluster, notes);
         outcome
             .map(|()| Action::requeue(settled_in.unwrap_or(if is_held { RETRY } else { RESYNC })))

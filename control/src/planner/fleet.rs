@@ -21,14 +21,14 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(situation: &Situation, is_fenced: impl Fn(&Candidate) -> bool) -> Self {
-        let (spec, outdated) = (&situation.inputs.spec, situation.inputs.candidates.iter());
+        let (spec, candidates) = (&situation.inputs.spec, situation.inputs.candidates.iter());
         let mut pods = vec![spec.replicas + 1; spec.shards.into()];
         // Waiting for such a pod would make a revert wait for the image that it reverts.
         let is_broken = |pod: &&Candidate| match situation.observations.get(&pod.admin) {
             Some(Observation::Unanswered(time)) => *time >= situation.timeout().silence(),
             _ => false,
         };
-        let broken = outdated.filter(|pod| pod.outdated && !pod.departing).filter(is_broken);
+        let broken = candidates.filter(|pod| pod.outdated && !pod.departing).filter(is_broken);
         let broken = broken.filter(|pod| situation.topology.is_none() || is_fenced(pod));
         let mut restarts: Vec<_> = broken.map(|pod| pod.name.clone()).collect();
         let Some(topology) = situation.topology else {
@@ -64,7 +64,7 @@ fn size(
         return wanted;
     }
     let holders = shard.members().filter_map(|member| situation.pod_of(member));
-    let is_safe = shard.phase == Phase::Serving && situation.answer_of(&shard.primary).is_some();
+    let is_safe = situation.is_serving(shard);
     let held = holders.take(if is_safe { 1 } else { usize::MAX }).map(|pod| pod.ordinal + 1);
     // A lone pod that cannot give its slots away gets a stand-in.
     let needs_heir = shard.phase.has_primary()

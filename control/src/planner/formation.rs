@@ -50,7 +50,7 @@ pub(super) fn resize(
     for id in (stored.shards.len() as u16..wanted).map(ShardId) {
         let Some(mut members) = answering(situation, id) else { break };
         let primaries = next.shards.iter().map(|shard| &shard.primary);
-        members.sort_by_key(|member| situation.neighbours(member, primaries.clone()));
+        members.sort_by_key(|member| situation.sharing_machine(member, primaries.clone()));
         let since = situation.next_epoch();
         next.shards.push(Shard { since, ..Shard::new(members.remove(0), members) });
         events.push(Event::ShardAdded { shard: id });
@@ -79,8 +79,10 @@ fn put_primaries_first(situation: &Situation, shards: &mut [Vec<Member>]) {
         let (decided, open) = least_choice_first.split_at(turn);
         let best = (0..open[0].len()).min_by_key(|&index| {
             let member = &open[0][index];
-            let primaries = situation.neighbours(member, decided.iter().map(|shard| &shard[0]));
-            let demand = situation.neighbours(member, open.iter().flat_map(|shard| shard.iter()));
+            let primaries =
+                situation.sharing_machine(member, decided.iter().map(|shard| &shard[0]));
+            let demand =
+                situation.sharing_machine(member, open.iter().flat_map(|shard| shard.iter()));
             (primaries, demand)
         });
         least_choice_first[turn].swap(0, best.unwrap_or(0));

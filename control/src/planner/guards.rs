@@ -124,7 +124,7 @@ fn neighbour(
         return present;
     }
     let mut fit = others.filter(|other| situation.answer_of(other).is_some()).filter(stays);
-    let apart = fit.clone().find(|&other| situation.neighbours(&shard.primary, [other]) == 0);
+    let apart = fit.clone().find(|&other| situation.sharing_machine(&shard.primary, [other]) == 0);
     let best = apart.or_else(|| fit.next());
     best.map(|member| Neighbour { member: member.clone(), standing: Standing::Asked }).or(present)
 }

@@ -2,7 +2,7 @@
 
 use super::Situation;
 use super::situation::{Health, Outlook};
-use crate::{Event, Evidence, Phase, Replica, Shard, ShardId, Topology};
+use crate::{Event, Evidence, Replica, Shard, ShardId, Topology};
 
 pub(super) fn update(
     situation: &Situation,
@@ -10,7 +10,7 @@ pub(super) fn update(
     shard: &mut Shard,
     events: &mut Vec<Event>,
 ) {
-    let is_safe = shard.phase == Phase::Serving && situation.answer_of(&shard.primary).is_some();
+    let is_safe = situation.is_serving(shard);
     let is_copy_needed = shard.phase.has_primary() && !is_safe;
     shard.replicas.retain(|Replica { member, .. }| {
         let evidence = match situation.health(member) {

@@ -84,6 +84,11 @@ impl Situation<'_> {
         }
     }
 
+    /// Its primary answers, and every earlier one has stopped.
+    pub(super) fn is_serving(&self, shard: &Shard) -> bool {
+        shard.phase == Phase::Serving && self.answer_of(&shard.primary).is_some()
+    }
+
     pub(super) fn answer_of(&self, member: &Member) -> Option<&NodeStatus> {
         match self.health(member) {
             Health::Answering(status) => Some(status),
@@ -215,7 +220,7 @@ impl Situation<'_> {
     }
 
     /// How many of `others` are known to share a machine with `member`.
-    pub(super) fn neighbours<'m>(
+    pub(super) fn sharing_machine<'m>(
         &self,
         member: &Member,
         others: impl IntoIterator<Item = &'m Member>,

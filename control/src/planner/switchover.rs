@@ -24,7 +24,7 @@ pub(super) fn relieve(
     let primaries = stored.shards.iter().map(|shard| &shard.primary);
     let heir =
         heirs(situation, shard).filter(|heir| situation.outlook(heir) < outlook).min_by_key(
-            |heir| (situation.outlook(heir), situation.neighbours(heir, primaries.clone())),
+            |heir| (situation.outlook(heir), situation.sharing_machine(heir, primaries.clone())),
         )?;
     Some(switch(situation, id, shard, heir.clone(), motive))
 }

@@ -94,7 +94,7 @@ fn appoint(
         .members()
         // A deposed primary must first learn that it is one, and drop its old values.
         .filter(|member| situation.is_staying(member) && is_current(situation, member))
-        .min_by_key(|member| (situation.neighbours(member, primaries.clone()), &member.name));
+        .min_by_key(|member| (situation.sharing_machine(member, primaries.clone()), &member.name));
     let heir = heir?.clone();
     shard.replicas.retain(|replica| replica.member.boot != heir.boot);
     (shard.primary, shard.since, shard.inherits) = (heir, situation.next_epoch(), None);

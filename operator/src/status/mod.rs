@@ -62,7 +62,8 @@ impl CacheClusterStatus {
         let is_described = self
             .condition(READY)
             .is_some_and(|it| it.observed_generation == self.observed_generation);
-        if !view.informed && is_described && self.holds(READY) && error.is_none() {
+        let stands = self.holds(READY) || !self.primaries.is_empty();
+        if !view.informed && is_described && stands && error.is_none() {
             return;
         }
         let (progressing, progress) = match error {

@@ -4,7 +4,7 @@ use ringcache_control::View;
 
 use super::Finding;
 use crate::cluster::Cluster;
-use crate::rollout::Hold;
+use crate::memory_cut::Hold;
 
 /// How the pods stand to the spec, once the children have been applied.
 pub struct Pods {
