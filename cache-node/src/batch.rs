@@ -18,7 +18,7 @@ const KEPT_SPANS: usize = 1024;
 pub struct Request {
     /// `None` if there is no such command.
     pub command: Option<&'static Command>,
-    /// Of its first argument, if that is a key. A `SELECT` before it may yet change its space.
+    /// Of its first key, if that is where it usually is. A `SELECT` before it may yet change its space.
     pub place: Option<Place>,
     start: usize,
     end: usize,
@@ -94,7 +94,7 @@ pub struct Requests<'a> {
 
 impl<'a> Requests<'a> {
     pub fn new(requests: &'a [u8]) -> Self {
-        Self { current: &[], rest: requests, spans: Vec::new() }
+        Self { current: &[], rest: requests, spans: Vec::with_capacity(8) }
     }
 
     pub fn next_args(&mut self) -> Option<Args<'_>> {
@@ -156,7 +156,7 @@ impl Batch {
         let (store, routes) = (&worker.node.store, worker.routes());
         let (mut access, mut lookahead) = (store.access(0), worker.lookahead.borrow_mut());
         let (protocol, space) = (session.context.protocol, session.context.space);
-        let is_reading_copy = !routes.serves_any() && copies::are_allowed(&routes, session);
+        let is_reading_copy = !routes.is_primary() && copies::are_allowed(&routes, session);
         let held = if is_reading_copy { routes.copied() } else { routes.served() };
         let rest = loop {
             if self.requests.len() == most || self.parsed_bytes == input.len() {
@@ -174,7 +174,7 @@ impl Batch {
             };
             if let [name, rest @ ..] = &self.spans[first_span..] {
                 let command = commands::lookup(protocol, name.of(&input[start..]));
-                let key = rest.first().filter(|_| command.is_some_and(Command::starts_with_key));
+                let key = command.and_then(|it| rest.get(it.first_key()? - 1));
                 let place = key.map(|key| store.key(key.of(&input[start..])).place().within(space));
                 if let Some(place) = place.filter(|place| held.contains(place.slot())) {
                     lookahead.push(&mut access, place);

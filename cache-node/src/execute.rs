@@ -1,11 +1,12 @@
 //! Runs a batch's requests on this node, for as long as they belong here.
 
-use ringcache_store::Millis;
+use ringcache_store::{Guess, Millis, Place};
 
 use crate::batch::{Args, Batch, Request};
 use crate::commands::split_counters::refuse_in_multi;
 use crate::commands::{self, Error, Executor, Scope, Wait};
 use crate::limits::COPY_GRACE_MS;
+use crate::outlet::Outlet;
 use crate::routes::{Role, Routes};
 use crate::session::Session;
 use crate::worker::Worker;
@@ -14,8 +15,9 @@ use crate::{pubsub, transaction};
 /// Why [`run`] returned with requests left. The first of them has not been run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
-    /// The replies so far should be checked and sent first.
-    OutputFull,
+    /// Run again once the replies so far are checked: they are many, the next request changes the
+    /// session, or some were taken back.
+    Resume,
     /// It needs other nodes.
     Forward,
     /// It should be tried again in a moment.
@@ -42,7 +44,7 @@ pub fn run(
     worker: &'static Worker,
     routes: &Routes,
     now: Millis,
-    session: &mut Session,
+    (session, outlet): (&mut Session, Option<&Outlet>),
     batch: &mut Batch,
     input: &[u8],
     out: &mut Vec<u8>,
@@ -53,7 +55,7 @@ pub fn run(
     if matches!(routes.role(), Role::Replica(_)) {
         store.set_grace(COPY_GRACE_MS);
     }
-    let mut executor = Executor { worker, routes, session, store, atomic: None };
+    let mut executor = Executor { worker, routes, session, store, atomic: None, outlet };
     let mut lookahead = worker.lookahead.borrow_mut();
     lookahead.start(executor.store);
     let (mut answered, mut is_exposed) = (0, false);
@@ -65,13 +67,12 @@ pub fn run(
             _ => executor.session.queue.is_some(),
         });
         if start >= full_at || (is_about_session && is_exposed) {
-            return Err(Stop::OutputFull);
+            return Err(Stop::Resume);
         }
-        if request.place.is_some() {
-            lookahead.step();
-        }
+        let place = request.place.map(|place| (place, lookahead.step()));
         let args = batch.args(request, input);
-        let result = Session::frame(port, out, |out| answer(&mut executor, request, &args, out));
+        let result =
+            Session::frame(port, out, |out| answer(&mut executor, request, place, &args, out));
         result.inspect_err(|&stop| {
             out.truncate(if stop == Stop::Close { out.len() } else { start })
         })?;
@@ -83,6 +84,9 @@ pub fn run(
         Ok(())
     });
     batch.mark_answered(answered);
+    if let Some(byte) = outlet.and_then(Outlet::rest_end) {
+        exposed = Exposed { request: exposed.request + 1, byte };
+    }
     (exposed, result)
 }
 
@@ -90,6 +94,7 @@ pub fn run(
 fn answer(
     executor: &mut Executor,
     request: &Request,
+    place: Option<(Place, Guess)>,
     args: &Args,
     out: &mut Vec<u8>,
 ) -> Result<(), Stop> {
@@ -102,7 +107,7 @@ fn answer(
         _ if session.queue.is_some() => {
             transaction::within_multi(executor, checked.and_then(refuse_in_multi), args, out)
         }
-        Ok(command) => match executor.run(command, args, request.place, out) {
+        Ok(command) => match executor.run(command, args, place, out) {
             Ok(()) => return Ok(()),
             failed => failed,
         },

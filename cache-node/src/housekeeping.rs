@@ -1,4 +1,5 @@
-//! Reclaims expired items and dead bytes while no client waits for it.
+//! A node's periodic chores: reclaiming memory, closing strangers, delayed flushes, ending old
+//! watches, invalidating tracked keys, and measuring its size.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};

@@ -49,7 +49,7 @@ async fn await_relief(node: &Node) -> bool {
 
 /// Gives the replicas every write that was acknowledged.
 async fn flush(node: &Node) {
-    let _ = node.routes.subscribe().wait_for(|routes| !routes.serves_any()).await;
+    let _ = node.routes.subscribe().wait_for(|routes| !routes.is_primary()).await;
     role::finish_batches(node).await;
     node.backlog.ask_for_acknowledgements();
     while node.backlog.replica_lags().into_iter().flatten().any(|lag| lag > 0) {

@@ -32,6 +32,7 @@ mod mailbox;
 mod memcached;
 mod node;
 mod options;
+mod outlet;
 mod peer;
 mod process;
 mod protocol;

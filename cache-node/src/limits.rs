@@ -1,4 +1,4 @@
-//! Every limit of a node, with its reason. `docs/node.md` lists those that users meet.
+//! A node's main limits, each with its reason. `docs/node.md` lists those that users meet.
 
 use std::time::Duration;
 

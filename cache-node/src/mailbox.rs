@@ -59,6 +59,11 @@ impl Mailbox {
         self.state.lock().bytes.as_ref().map(drop).ok_or(io::ErrorKind::OutOfMemory.into())
     }
 
+    /// As if it had overflowed.
+    pub fn close(&self) {
+        self.state.lock().bytes = None;
+    }
+
     /// For a connection that has a way to tell of a gap.
     pub fn reopen(&self) {
         self.state.lock().bytes = Some(Held::new(&self.buffers));

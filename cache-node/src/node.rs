@@ -9,7 +9,7 @@ use rapidhash::v3::rapidhash_v3;
 use ringcache_control::admin::{ChangeStatus, Holding, NodeStatus};
 use ringcache_control::tls::Identity;
 use ringcache_control::{BootId, ClusterId, Epoch, InvalidTopology, Slot, Topology};
-use ringcache_store::{Budget, Config, Millis, OutOfMemory, Store};
+use ringcache_store::{Budget, Config, Millis, OutOfMemory, Policy, Store};
 use tokio::sync::{Semaphore, watch};
 
 use crate::client::Clients;
@@ -42,6 +42,7 @@ pub struct Settings {
     /// Only this machine can reach it.
     pub is_on_loopback: bool,
     pub memory_bytes: usize,
+    pub policy: Policy,
     /// Keys go to slots by their leading characters, which no cluster client can follow.
     pub is_ranged: bool,
     /// Only a sidecar has one.
@@ -49,6 +50,14 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// As Redis calls the nearest of its own, since clients check it against their list.
+    pub fn maxmemory_policy(&self) -> &'static str {
+        match self.policy {
+            Policy::Lru => "allkeys-lru",
+            Policy::S3Fifo => "allkeys-lfu",
+        }
+    }
+
     pub fn slot_of(&self) -> fn(&[u8]) -> u16 {
         match self.is_ranged {
             true => |key| Slot::of_leading(key).number(),
@@ -125,6 +134,7 @@ impl Node {
         let store = Store::new(Config {
             limit_bytes: limits.counted_bytes,
             workers: workers.len(),
+            policy: settings.policy,
             // The same on every node, so that a `SCAN` cursor survives a failover.
             seed: rapidhash_v3(settings.cluster.0.as_bytes()),
             slot_of: settings.slot_of(),
@@ -228,7 +238,7 @@ impl Node {
             return routes.topology().is_some();
         }
         let is_guard = routes.source().is_some() && routes.is_in_good_standing(self.boot);
-        routes.serves_any() || is_guard && self.copy.position().is_some()
+        routes.is_primary() || is_guard && self.copy.position().is_some()
     }
 
     /// How much in replies a connection may make before it sends them.
@@ -255,7 +265,7 @@ impl Node {
     /// The time by which the store judges expiry, apart from clients' commands.
     pub fn store_time(&self) -> Millis {
         let routes = self.routes.borrow();
-        let shard = routes.home().filter(|_| routes.serves_any());
+        let shard = routes.home().filter(|_| routes.is_primary());
         let is_importing = |shard| routes.topology()?.move_of(shard).filter(|it| it.to == shard);
         if shard.is_some_and(|shard| is_importing(shard).is_none()) { now() } else { copy_time() }
     }
@@ -268,6 +278,7 @@ pub fn resident_bytes() -> usize {
     kib.and_then(|kib| kib.trim().parse::<usize>().ok()).unwrap_or(0) << 10
 }
 
+/// The time by which a copy judges expiry. See [`COPY_GRACE_MS`].
 pub fn copy_time() -> Millis {
     now().saturating_sub(COPY_GRACE_MS)
 }

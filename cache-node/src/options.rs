@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use ringcache_control::quantity;
+use ringcache_store::Policy;
 
 use crate::credentials::read_password;
 use crate::limits::{MAX_MEMORY_BYTES, MIN_MEMORY_BYTES};
@@ -15,6 +16,9 @@ pub struct NodeOptions {
     /// All the memory that a node may take, such as 256Mi, 1G or 1.5Gi.
     #[arg(long, default_value = "256Mi", value_parser = parse_memory)]
     pub memory: u64,
+    /// Which keys a full node gives up: LRU or S3FIFO.
+    #[arg(long, default_value = "LRU", value_parser = parse_policy)]
+    pub eviction_policy: Policy,
     /// Threads that serve clients [default: the container's CPU limit, or 1].
     #[arg(long)]
     pub workers: Option<NonZeroUsize>,
@@ -52,6 +56,11 @@ impl NodeOptions {
         );
         Ok(password)
     }
+}
+
+fn parse_policy(text: &str) -> Result<Policy, &'static str> {
+    let is_named = |policy: &Policy| policy.name().eq_ignore_ascii_case(&text.replace('-', ""));
+    [Policy::Lru, Policy::S3Fifo].into_iter().find(is_named).ok_or("it must be LRU or S3FIFO")
 }
 
 pub fn parse_memory(text: &str) -> Result<u64, String> {

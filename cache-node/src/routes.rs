@@ -152,7 +152,7 @@ impl Routes {
         self.served.contains(slot)
     }
 
-    pub fn serves_any(&self) -> bool {
+    pub fn is_primary(&self) -> bool {
         matches!(self.role, Role::Primary { .. })
     }
 

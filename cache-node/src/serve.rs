@@ -109,6 +109,7 @@ impl Args {
             identity: identity.transpose()?,
             is_on_loopback: self.node.bind.is_loopback(),
             memory_bytes: self.node.memory.try_into()?,
+            policy: self.node.eviction_policy,
             is_ranged: self.range_partitioning,
             upstream: None,
         })

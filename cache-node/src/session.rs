@@ -50,7 +50,7 @@ pub struct Session {
     /// Its requests come from a node, and may use the commands that only nodes have.
     pub is_internal: bool,
     /// Something else isolates its requests, so one with several keys may go to each key's owner.
-    pub may_split: bool,
+    pub runs_in_place: bool,
     /// The cluster has just been asked about the scripts of the next request.
     pub has_synced_scripts: bool,
     /// `None` where there is no connection.
@@ -118,7 +118,7 @@ impl Session {
     /// It is about to begin one, or its requests are those of one that runs in place.
     #[inline]
     pub fn is_in_transaction(&self) -> bool {
-        self.may_split || self.watches.is_some() || self.queue.is_some()
+        self.runs_in_place || self.watches.is_some() || self.queue.is_some()
     }
 
     /// Nothing that it has asked for rests on its reads being the latest.

@@ -77,6 +77,12 @@ impl Worker {
         routes.clone()
     }
 
+    /// Keeps the process from exiting while it lasts.
+    #[inline]
+    pub fn busy(&self) -> Counted<'_> {
+        Counted::new(&self.busy_connections)
+    }
+
     pub fn copy_is_current(&self, routes: &Routes, now: Millis) -> bool {
         if self.copy_checked.get().0 != now {
             self.copy_checked.set((now, copies::is_current(self.node, routes)));
@@ -91,8 +97,7 @@ impl Worker {
         if self.gone_last.get() == Lookahead::KEYS {
             return;
         }
-        self.gone_last.update(|count| count + 1);
-        let mut is_back = false;
+        let (_counted, mut is_back) = (Counted::new(&self.gone_last), false);
         poll_fn(|cx| {
             if std::mem::replace(&mut is_back, true) {
                 return Poll::Ready(());
@@ -101,7 +106,6 @@ impl Worker {
             Poll::Pending
         })
         .await;
-        self.gone_last.update(|count| count - 1);
     }
 
     /// Waits a moment before something is tried again, or less if the routes change. A planned
@@ -112,6 +116,24 @@ impl Worker {
         }
         let pause = (waited / 4).clamp(Duration::from_millis(1), RETRY);
         let _ = tokio::time::timeout(pause, self.node.routes.subscribe().changed()).await;
+    }
+}
+
+/// Counts as one while it lasts, also if its task is cancelled.
+pub struct Counted<'a>(&'a Cell<usize>);
+
+impl<'a> Counted<'a> {
+    #[inline]
+    pub fn new(count: &'a Cell<usize>) -> Self {
+        count.update(|count| count + 1);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.update(|count| count - 1);
     }
 }
 

@@ -54,7 +54,7 @@ class Cache:
         return self.kubectl.get("cachecluster", self.name)
 
     def reason(self, name: str) -> str | None:
-        """Of a condition, once it describes the latest spec. A true one's reason is its name."""
+        """Of a condition, once it describes the latest spec. A true `Ready` says "Ready"."""
         cluster = self.get()
         found = condition(cluster, name)
         current = found.get("observedGeneration") == cluster["metadata"]["generation"]

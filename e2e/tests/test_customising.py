@@ -15,7 +15,7 @@ ADDED_CONTAINER = {
 }
 
 
-def test_cpu_pull_secrets_and_the_overlay_reach_running_pods(kubectl: Kubectl) -> None:
+def test_cpu_eviction_pull_secrets_and_the_overlay_reach_running_pods(kubectl: Kubectl) -> None:
     cache, written = Cache(kubectl), keys.items("key", 1000)
     cache.apply(shards=1)
     cache.await_ready()
@@ -31,7 +31,8 @@ def test_cpu_pull_secrets_and_the_overlay_reach_running_pods(kubectl: Kubectl) -
         "containers": [ADDED_CONTAINER],
     }
     overlay = {"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}, "spec": spec}
-    cache.change(cpu="1.1", imagePullSecrets=[{"name": "registry"}], podTemplate=overlay)
+    pulls = [{"name": "registry"}]
+    cache.change(cpu="1.1", imagePullSecrets=pulls, podTemplate=overlay, evictionPolicy="S3FIFO")
 
     keys.assert_held(cache.client(), written)
     assert kubectl.names("pods", "--selector=team=a") == {"demo-0-0", "demo-0-1"}
@@ -40,7 +41,8 @@ def test_cpu_pull_secrets_and_the_overlay_reach_running_pods(kubectl: Kubectl) -
         assert toleration in pod["spec"]["tolerations"]
         assert pod["spec"]["affinity"].keys() == {"nodeAffinity", "podAntiAffinity"}
         assert pod["spec"]["priority"] > 0
-        assert pod["spec"]["imagePullSecrets"] == [{"name": "registry"}]
+        assert pod["spec"]["imagePullSecrets"] == pulls
+        assert cache.client_of(name).info("memory")["maxmemory_policy"] == "allkeys-lfu"
         node, added = pod["spec"]["containers"]
         assert [node["resources"][it]["cpu"] for it in ("requests", "limits")] == ["1100m", "2"]
         assert '"workers":2' in kubectl.run("logs", name, "--container=node")

@@ -11,7 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{sleep, timeout};
 
-use super::{Busy, Socket, Workspace};
+use super::{Socket, Workspace};
 use crate::batch::Rest;
 use crate::buffer::Buffer;
 use crate::commands::{Quorum, Wait};
@@ -40,6 +40,8 @@ pub struct Connection {
     parser: Parser,
     /// What follows the batch in the input.
     rest: Rest,
+    /// The input's length when that was found. More may come while the batch waits.
+    seen_bytes: usize,
     stash: Option<Buffer>,
     waiting_since: Option<Instant>,
     /// The client has sent all that it will, and may still be reading.
@@ -71,6 +73,7 @@ impl Connection {
             session,
             parser,
             rest,
+            seen_bytes: 0,
             stash: None,
             waiting_since: None,
             input_ended: false,
@@ -92,7 +95,7 @@ impl Connection {
             if self.worker.is_draining.get() {
                 return Err(Box::pin(self.close(&mut work)).await);
             }
-            let busy = Busy::new(self.worker);
+            let busy = self.worker.busy();
             loop {
                 let before = work.input.len();
                 let next = self.advance(&mut work).await;
@@ -184,6 +187,7 @@ impl Connection {
             let (session, parser) = (&self.session, &mut self.parser);
             self.rest =
                 batch.parse(self.worker, session, parser, input.pending_mut(), limits, most);
+            self.seen_bytes = input.len();
             if !self.session.authenticated && !batch.unanswered().is_empty() {
                 let Some(left) = self.refusals_left.checked_sub(1) else { return Next::Close };
                 self.refusals_left = left;
@@ -196,14 +200,22 @@ impl Connection {
         let result = match scatter.is_active() {
             true => Err(Stop::Forward),
             false => output.append(|out| {
-                gate::run(self.worker, &mut self.session, batch, input.pending(), out)
+                let outlet = self.stream.outlet();
+                gate::run(
+                    self.worker,
+                    &mut self.session,
+                    outlet.as_ref(),
+                    batch,
+                    input.pending(),
+                    out,
+                )
             }),
         };
         if self.session.subscriptions.is_some() {
             Box::pin(pubsub::settle(self.worker, &mut self.session)).await;
         }
         match result {
-            Ok(()) | Err(Stop::OutputFull) => self.waiting_since = None,
+            Ok(()) | Err(Stop::Resume) => self.waiting_since = None,
             Err(Stop::Close) => return Next::Close,
             Err(Stop::Forward) => {
                 self.waiting_since = None;
@@ -253,7 +265,7 @@ impl Connection {
         {
             return Next::Close;
         }
-        let answered_bytes = batch.finish();
+        let (answered_bytes, has_grown) = (batch.finish(), input.len() > self.seen_bytes);
         input.consume(answered_bytes);
         if self.session.authenticated {
             self.refusals_left = UNAUTHENTICATED_REQUESTS;
@@ -263,6 +275,7 @@ impl Connection {
         }
         match self.rest {
             Rest::Unread if !input.is_empty() => Next::Run,
+            Rest::Incomplete if has_grown => Next::Run,
             Rest::Unread | Rest::Incomplete => Next::Read,
             Rest::Broken(error) => {
                 self.reply_with_error(output, &format!("ERR Protocol error: {error}"));

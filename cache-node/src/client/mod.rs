@@ -97,21 +97,3 @@ async fn turn_away(mut socket: Socket, reason: &[u8]) {
     };
     let _ = timeout(HOLD, farewell).await;
 }
-
-/// Keeps the process from exiting while it lasts.
-pub struct Busy(&'static Worker);
-
-impl Busy {
-    #[inline]
-    pub fn new(worker: &'static Worker) -> Self {
-        worker.busy_connections.update(|count| count + 1);
-        Self(worker)
-    }
-}
-
-impl Drop for Busy {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.busy_connections.update(|count| count - 1);
-    }
-}

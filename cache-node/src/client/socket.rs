@@ -1,6 +1,7 @@
 //! A client's connection, with TLS or without.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
@@ -15,6 +16,7 @@ use tokio_rustls::server::TlsStream;
 use crate::buffer::Buffer;
 use crate::limits::{HANDSHAKE, RETRY, TLS_CONNECTION_BYTES, TLS_HANDSHAKE_BYTES};
 use crate::node::Node;
+use crate::outlet::Outlet;
 
 pub enum Socket {
     Plain(TcpStream),
@@ -72,6 +74,12 @@ impl Socket {
             }
         }
         Ok(output.is_empty())
+    }
+
+    #[inline]
+    pub fn outlet(&self) -> Option<Outlet<'_>> {
+        let Self::Plain(stream) = self else { return None };
+        Some(Outlet::new(stream.as_fd()))
     }
 
     /// It has taken bytes that it has not yet passed to the kernel.

@@ -7,6 +7,7 @@ use super::{Error, Executor, Wait, reply_too_large};
 use crate::batch::Args;
 use crate::execute::Stop;
 use crate::limits::Limits;
+use crate::outlet::Outlet;
 use crate::routes::Routes;
 use crate::session::Session;
 use crate::transaction::Atomic;
@@ -22,6 +23,7 @@ pub struct Call<'a> {
     pub worker: &'static Worker,
     pub routes: &'a Routes,
     pub atomic: Option<&'a mut Atomic>,
+    pub outlet: Option<&'a Outlet<'a>>,
     /// What was reserved after an earlier run of this call returned [`Error::NeedRoom`].
     pub room_bytes: usize,
 }
@@ -37,10 +39,26 @@ impl<'a> Call<'a> {
         &self.worker.node.limits
     }
 
+    /// A key that is given such an expiry is deleted instead.
+    #[inline]
+    pub fn has_passed(&self, expiry: Option<Millis>) -> bool {
+        expiry.is_some_and(|expiry| expiry <= self.store.now())
+    }
+
     /// For running other commands, with the output that they add to.
     pub fn executor(&mut self) -> (Executor<'_>, &mut Vec<u8>) {
         let Self { worker, routes, session, store, atomic, reply, .. } = self;
-        (Executor { worker, routes, session, store, atomic: atomic.as_deref_mut() }, reply.out)
+        (
+            Executor {
+                worker,
+                routes,
+                session,
+                store,
+                atomic: atomic.as_deref_mut(),
+                outlet: None,
+            },
+            reply.out,
+        )
     }
 
     /// Counts as a use, and as a hit or a miss.
@@ -100,8 +118,7 @@ impl<'a> Call<'a> {
             keys.iter().for_each(|key| lookahead.push(self.store, key.place()));
             lookahead.start(self.store);
             for &key in keys {
-                lookahead.step();
-                visit(self, key)?;
+                visit(self, key.guessing(lookahead.step()))?;
             }
         }
         Ok(())

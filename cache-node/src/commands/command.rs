@@ -123,6 +123,17 @@ impl Command {
         matches!(self.scope, Scope::Key | Scope::Keys { .. })
     }
 
+    /// The word that is likely to be a key, and worth fetching from memory early.
+    #[inline(always)]
+    pub fn first_key(&self) -> Option<usize> {
+        match self.scope {
+            Scope::Key | Scope::Keys { .. } => Some(1),
+            Scope::Together(Positions::Range { first, .. }) => Some(first),
+            Scope::Script => Some(3),
+            _ => None,
+        }
+    }
+
     /// It starts with a key, and the request has no other.
     #[inline(always)]
     pub fn has_one_key(&self, args: &Args) -> bool {
@@ -148,7 +159,7 @@ impl Command {
         }
     }
 
-    /// None, if the request's count of keys is wrong: the command then says so.
+    /// Empty if the request's count of keys is wrong: the command then says so.
     #[inline]
     pub fn key_positions(&self, args: &Args) -> impl Iterator<Item = usize> + Clone + use<> {
         let (destination, range, step) = match self.positions() {
@@ -172,7 +183,7 @@ impl Command {
         (std::ptr::from_ref(self).addr() - COMMANDS.as_ptr().addr()) / size_of::<Self>()
     }
 
-    /// It watches, locks or fetches keys for another command.
+    /// It watches, locks or fetches keys for another command, or is another node's that names no key.
     pub fn is_preparation(&self) -> bool {
         self.audience == Audience::Nodes
             && self.reading == Reading::Exact

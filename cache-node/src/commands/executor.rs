@@ -4,13 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use ringcache_protocol::resp::Reply;
-use ringcache_store::{Access, Charge, Key, Place, Space};
+use ringcache_store::{Access, Charge, Guess, Key, Place, Space};
 
 use super::{Call, Command, Error, Kind, Reading, Scan, Scope, Wait};
 use crate::batch::Args;
 use crate::execute::Stop;
 use crate::forward::copies;
 use crate::limits::{LOCK_HOLDOFF_MS, REPLY_BATCH_BYTES, TRACKING_LIFE_MS};
+use crate::outlet::Outlet;
 use crate::routes::Routes;
 use crate::session::{Port, Session};
 use crate::tracking::NOBODY;
@@ -26,6 +27,8 @@ pub struct Executor<'a> {
     pub store: &'a mut Access<'static>,
     /// Within a transaction or a script.
     pub atomic: Option<&'a mut Atomic>,
+    /// For a client's own request, where there is no TLS.
+    pub outlet: Option<&'a Outlet<'a>>,
 }
 
 impl Executor<'_> {
@@ -35,13 +38,16 @@ impl Executor<'_> {
         &mut self,
         command: &'static Command,
         args: &Args,
-        place: Option<Place>,
+        place: Option<(Place, Guess)>,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         let (first_key, all_keys, _charge);
         let keys: &[Key] = if command.has_one_key(args) {
-            let place = place.unwrap_or_else(|| self.worker.node.store.key(args.at(1)).place());
-            first_key = Key::at(args.at(1), place.within(self.session.context.space));
+            let (place, guess) = place.unwrap_or_else(|| {
+                (self.worker.node.store.key(args.at(1)).place(), Guess::default())
+            });
+            first_key =
+                Key::at(args.at(1), place.within(self.session.context.space)).guessing(guess);
             std::slice::from_ref(&first_key)
         } else {
             (all_keys, _charge) = self.keys_of(command, args);
@@ -81,9 +87,12 @@ impl Executor<'_> {
     ) -> Result<(), Error> {
         loop {
             if !matches!(error, Error::Stop(Stop::Close)) {
+                let written = out.len().saturating_sub(start);
                 out.truncate(start);
                 // Its buffer counts only what it sees, and would miss the pages that were written.
-                out.shrink_to(2 * REPLY_BATCH_BYTES);
+                if written > Access::UNRESERVED_BYTES {
+                    out.shrink_to(2 * REPLY_BATCH_BYTES);
+                }
             }
             let Error::NeedRoom(bytes) = error else { return Err(error) };
             match self.attempt(command, args, keys, bytes.max(1), out) {
@@ -139,6 +148,7 @@ impl Executor<'_> {
             worker: self.worker,
             routes: self.routes,
             atomic: self.atomic.as_deref_mut(),
+            outlet: self.outlet,
             room_bytes,
         })
     }
@@ -187,7 +197,7 @@ impl Executor<'_> {
             return false;
         }
         self.store.lock_all();
-        let is_lending = self.store.keys(Space::LOCKS).0 > 0;
+        let is_lending = self.store.key_counts(Space::LOCKS).0 > 0;
         let until = if is_lending { self.store.now() + LOCK_HOLDOFF_MS } else { 0 };
         self.worker.node.lends_from.store(until, Relaxed);
         is_lending
@@ -207,7 +217,7 @@ impl Executor<'_> {
             }
             (Scope::Shards(_), _) => match port {
                 Port::Plain => routes.serves_all(),
-                Port::Cluster => routes.serves_any(),
+                Port::Cluster => routes.is_primary(),
                 // A script asks for the whole cluster, where a forwarder asks for one shard's part.
                 Port::Peer if self.atomic.is_some() => routes.serves_all(),
                 // Otherwise a slot that is moving could be covered twice, or not at all.

@@ -93,7 +93,7 @@ pub fn expire(call: &mut Call, time: Time, name: &str) -> Result<(), Error> {
 }
 
 pub fn set_or_delete(call: &mut Call, expiry: Option<Millis>) -> Result<(), Error> {
-    if expiry.is_some_and(|expiry| expiry <= call.store.now()) {
+    if call.has_passed(expiry) {
         call.delete(call.key());
     } else {
         call.store.set_expiry(call.key(), expiry)?;

@@ -38,7 +38,7 @@ pub fn info(call: &mut Call) -> Result<(), Error> {
     let usual = call.args.len() == 1 || asks_for("default");
     let wanted =
         |title: &str| all || asks_for(&title.to_lowercase()) || (usual && title != "Commandstats");
-    let databases = Space::databases().map(|space| call.store.keys(space)).collect();
+    let databases = Space::databases().map(|space| call.store.key_counts(space)).collect();
     let stats = Stats { store: call.store.stats(), databases };
     let sections = SECTIONS.iter().filter(|(title, _)| wanted(title)).map(|(title, lines)| {
         lines(call, &stats).iter().fold(format!("# {title}\r\n"), |text, line| text + line + "\r\n")
@@ -85,7 +85,7 @@ fn memory(call: &Call, stats: &Stats) -> Vec<String> {
         format!("used_memory_dataset:{}", stats.store.item_bytes),
         format!("used_memory_index:{}", stats.store.index_bytes),
         format!("maxmemory:{}", budget.limit()),
-        "maxmemory_policy:allkeys-lru".into(),
+        format!("maxmemory_policy:{}", call.worker.node.settings.maxmemory_policy()),
         format!("number_of_cached_scripts:{}", call.worker.node.scripts.count()),
     ]
 }

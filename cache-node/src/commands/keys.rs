@@ -118,7 +118,7 @@ pub fn dbsize(call: &mut Call) -> Result<(), Error> {
     call.store.lock_all();
     let elsewhere: u64 =
         others.iter().map(|it| call.store.keys_in_slot(space, Slot::number(it))).sum();
-    let keys = call.store.keys(space).0 - elsewhere;
+    let keys = call.store.key_counts(space).0 - elsewhere;
     call.reply.integer(keys as i64);
     Ok(())
 }

@@ -6,7 +6,7 @@ use ringcache_store::Kind::List;
 use ringcache_store::{Key, Kind};
 
 use super::call::check_key;
-use super::members::Sink;
+use super::sink::Sink;
 use super::words::{amount, between, count, symmetric};
 use super::{Call, Error, integer, is_word, keyword};
 use crate::collection::{Collection, Edit};

@@ -27,6 +27,7 @@ mod scan;
 mod server;
 mod set_algebra;
 mod sets;
+mod sink;
 mod sorted_sets;
 pub mod split_counters;
 mod strings;

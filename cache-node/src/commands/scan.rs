@@ -132,7 +132,7 @@ pub fn keys(call: &mut Call) -> Result<(), Error> {
 pub fn randomkey(call: &mut Call) -> Result<(), Error> {
     let (space, mut rng) = (call.session.context.space, rand::rng());
     let mut slots: Vec<_> = call.routes.served().iter().map(Slot::number).collect();
-    while !slots.is_empty() && call.store.keys(space).0 > 0 {
+    while !slots.is_empty() && call.store.key_counts(space).0 > 0 {
         let slot = slots.swap_remove(rng.random_range(0..slots.len()));
         let is_crowded = call.store.keys_in_slot(space, slot) > 100;
         for position in [if is_crowded { rng.random::<u32>() } else { 0 }, 0] {

@@ -61,7 +61,7 @@ fn settings(call: &Call) -> Vec<(&'static str, String)> {
         ("databases", if is_cluster { 1 } else { Space::DATABASES }.to_string()),
         ("maxclients", limits.connections.to_string()),
         ("maxmemory", call.worker.node.store.budget().limit().to_string()),
-        ("maxmemory-policy", "allkeys-lru".into()),
+        ("maxmemory-policy", call.worker.node.settings.maxmemory_policy().into()),
         ("notify-keyspace-events", EVENTS.into()),
         ("proto-max-bulk-len", limits.value_bytes().to_string()),
         ("replica-read-only", "yes".into()),
@@ -88,6 +88,9 @@ pub fn slowlog(call: &mut Call) -> Result<(), Error> {
         (b"reset", 2) => {
             log.reset();
             call.reply.ok();
+        }
+        (known @ (b"len" | b"reset"), _) => {
+            return Err(Error::arity(&format!("slowlog|{}", quoted(known))));
         }
         _ => return Err(Error::subcommand("SLOWLOG", call.args.at(1))),
     }

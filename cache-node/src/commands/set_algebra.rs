@@ -3,7 +3,7 @@
 use ringcache_protocol::resp::parse_double;
 use ringcache_store::{Key, Kind, OwnedItem};
 
-use super::members::Sink;
+use super::sink::Sink;
 use super::words::count;
 use super::{Call, Error, integer, is_word, keyword};
 use crate::collection::{Collection, Draft, Score};

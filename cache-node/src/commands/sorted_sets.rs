@@ -5,7 +5,7 @@ use ringcache_store::Key;
 use ringcache_store::Kind::SortedSet;
 
 use super::lists::{End, parse_multi_pop};
-use super::members::Sink;
+use super::sink::Sink;
 use super::words::{amount, double};
 use super::{Call, Error, is_word, keyword};
 use crate::collection::Score;

@@ -84,7 +84,8 @@ pub fn expire(call: &mut Call, time: Time) -> Result<(), Error> {
     if is_new {
         call.put(call.key(), b"0", None)?;
     }
-    let result = expiry::expire(call, time, "split.expire");
+    let name = if time == Time::InMillis { "split.pexpire" } else { "split.expire" };
+    let result = expiry::expire(call, time, name);
     if is_new && call.store.peek(call.key()).is_some_and(|part| part.expiry.is_none()) {
         call.store.delete(call.key());
     }

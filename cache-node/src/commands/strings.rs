@@ -80,7 +80,7 @@ impl Set {
                 _ => {}
             }
         }
-        if self.expiry.is_some_and(|expiry| expiry <= call.store.now()) {
+        if call.has_passed(self.expiry) {
             call.delete(key);
         } else {
             call.put(key, value, self.expiry)?;
@@ -90,7 +90,23 @@ impl Set {
 }
 
 pub fn get(call: &mut Call) -> Result<(), Error> {
+    if call.room_bytes > 0 && send_long_value(call) {
+        return Ok(());
+    }
     call.reply_with_value(call.key()).map(drop)
+}
+
+/// It comes once room has been made for the whole reply, since the socket may take none of it.
+#[cold]
+fn send_long_value(call: &mut Call) -> bool {
+    let (outlet, node, room) = (call.outlet, call.worker.node, call.room());
+    match (outlet, call.read_into_reply(call.key(), Kind::String)) {
+        (Some(outlet), Ok((Some(item), reply))) if item.value.len() <= room => {
+            outlet.bulk(node, reply, item.value)
+        }
+        _ => return false,
+    }
+    true
 }
 
 pub fn set(call: &mut Call) -> Result<(), Error> {

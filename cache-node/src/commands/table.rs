@@ -26,7 +26,7 @@ use crate::{http, pubsub, script, transaction};
 
 type Run = fn(&mut Call) -> Result<(), Error>;
 
-/// One whose time does not grow with what is stored.
+/// One that is not timed for the slow log, since it is nearly always short.
 const fn quick(name: &'static str, arity: i32, kind: Kind, scope: Scope, run: Run) -> Command {
     let has_keys = matches!(scope, Key | Keys { .. } | Together(_));
     let reading = if matches!(kind, Read) && has_keys { Stable } else { Exact };

@@ -27,7 +27,7 @@ impl Quorum {
 }
 
 pub fn wait(call: &mut Call) -> Result<(), Error> {
-    if call.atomic.is_some() || call.session.may_split {
+    if call.atomic.is_some() || call.session.runs_in_place {
         // Nothing can wait within a transaction, and no replica has its writes yet.
         Quorum::parse(call.args)?;
         call.reply.integer(0);

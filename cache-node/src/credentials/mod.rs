@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 pub use passwords::{Passwords, read_password};
+use ringcache_control::tls::Identity;
 use tracing::{info, warn};
 
 use crate::node::Node;
@@ -25,24 +26,14 @@ pub struct Files {
 pub fn follow(node: &'static Node, files: Files) -> std::io::Result<()> {
     let Files { password, other_password, identity, tls } = files;
     let settings = &node.settings;
-    let mut watches = Vec::new();
-    if let Some((file, passwords)) = password.zip(settings.passwords.as_ref()) {
-        // As one, or a swap of the two would turn one of them away for a moment.
-        let path = file.clone();
-        let read =
-            move || Ok(vec![read_text(&file)?, passwords::read_other(other_password.as_deref())?]);
-        watches.push(Watch::new(path, read, |texts| passwords.set(&texts[0], &texts[1])));
-    }
-    if let Some((file, identity)) = identity.zip(settings.identity.as_ref()) {
-        let path = file.clone();
-        let read = move || Ok(vec![read_text(&file)?]);
-        watches.push(Watch::new(path, read, |texts| Ok(identity.reload(&texts[0])?)));
-    }
-    if let Some((directory, server)) = tls.zip(settings.tls.as_ref()) {
-        let path = directory.clone();
-        let read = move || tls::read_pair(&directory).map(Vec::from);
-        watches.push(Watch::new(path, read, |texts| server.reload(&texts[0], &texts[1])));
-    }
+    let credentials = [
+        password
+            .zip(settings.passwords.as_ref().map(|it| Credential::Passwords(it, other_password))),
+        identity.zip(settings.identity.as_ref().map(Credential::Identity)),
+        tls.zip(settings.tls.as_ref().map(Credential::Tls)),
+    ];
+    let watch = |(path, credential)| Watch { path, credential, last: None };
+    let mut watches: Vec<_> = credentials.into_iter().flatten().map(watch).collect();
     if watches.is_empty() {
         return Ok(());
     }
@@ -55,35 +46,54 @@ pub fn follow(node: &'static Node, files: Files) -> std::io::Result<()> {
     std::thread::Builder::new().name("credentials".into()).spawn(check_all).map(drop)
 }
 
-type Read = dyn Fn() -> anyhow::Result<Vec<String>> + Send;
-type Load = dyn Fn(&[String]) -> anyhow::Result<()> + Send;
+enum Credential {
+    /// With the other password's file. They are read as one, or a swap of the two would turn one of
+    /// them away for a moment.
+    Passwords(&'static Passwords, Option<PathBuf>),
+    Identity(&'static Identity),
+    Tls(&'static tls::Server),
+}
+
+impl Credential {
+    fn read(&self, path: &Path) -> anyhow::Result<Texts> {
+        match self {
+            Self::Passwords(_, other) => {
+                Ok([read_text(path)?, passwords::read_other(other.as_deref())?])
+            }
+            Self::Identity(_) => Ok([read_text(path)?, String::new()]),
+            Self::Tls(_) => tls::read_pair(path),
+        }
+    }
+
+    fn load(&self, [first, second]: &Texts) -> anyhow::Result<()> {
+        match self {
+            Self::Passwords(passwords, _) => passwords.set(first, second),
+            Self::Identity(identity) => Ok(identity.reload(first)?),
+            Self::Tls(server) => server.reload(first, second),
+        }
+    }
+}
+
+type Texts = [String; 2];
 
 struct Watch {
     path: PathBuf,
-    read: Box<Read>,
-    load: Box<Load>,
+    credential: Credential,
     /// The texts, or why they could not be read.
-    last: Option<Result<Vec<String>, String>>,
+    last: Option<Result<Texts, String>>,
 }
 
 impl Watch {
-    fn new(
-        path: PathBuf,
-        read: impl Fn() -> anyhow::Result<Vec<String>> + Send + 'static,
-        load: impl Fn(&[String]) -> anyhow::Result<()> + Send + 'static,
-    ) -> Self {
-        Self { path, read: Box::new(read), load: Box::new(load), last: None }
-    }
-
     fn check(&mut self) {
-        let read = || (self.read)().map_err(|error| format!("{error:#}"));
+        let read = || self.credential.read(&self.path).map_err(|error| format!("{error:#}"));
         let found = read();
         // The kubelet may have replaced the files between the reads of two of them.
         if self.last.as_ref() == Some(&found) || read() != found {
             return;
         }
         let (path, is_first) = (self.path.display(), self.last.is_none());
-        let load = |texts: &Vec<String>| (self.load)(texts).map_err(|error| format!("{error:#}"));
+        let load =
+            |texts: &Texts| self.credential.load(texts).map_err(|error| format!("{error:#}"));
         match self.last.insert(found).as_ref().map_err(String::clone).and_then(load) {
             Ok(()) if is_first => {}
             Ok(()) => info!(%path, "using new credentials"),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
+use ringcache_control::client_tls::server_config;
 use ringcache_control::tls::{certificates, client_port_provider};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{PrivateKeyDer, ServerName};
+use rustls::pki_types::ServerName;
 use rustls::server::NoServerSessionStorage;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
@@ -44,17 +44,7 @@ pub(super) fn read_pair(directory: &Path) -> anyhow::Result<[String; 2]> {
 }
 
 fn acceptor(chain: &str, key: &str) -> anyhow::Result<TlsAcceptor> {
-    let chain = certificates(chain).ok().filter(|chain| !chain.is_empty());
-    // The parser's error could quote the key.
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok();
-    let mut config = ServerConfig::builder_with_provider(client_port_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(
-            chain.context("tls.crt has no certificate in PEM")?,
-            key.context("tls.key has no unencrypted private key in PEM")?,
-        )
-        .context("tls.key is not the key of the first certificate in tls.crt")?;
+    let mut config = server_config(chain, key)?;
     // The next connection reaches another node.
     (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
     Ok(Arc::new(config).into())

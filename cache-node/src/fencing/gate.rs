@@ -11,6 +11,7 @@ use crate::batch::{Batch, Request};
 use crate::commands::{Kind, Scope};
 use crate::execute::{self, Stop};
 use crate::node::now;
+use crate::outlet::Outlet;
 use crate::routes::Role;
 use crate::session::{Port, Session};
 use crate::worker::Worker;
@@ -27,22 +28,33 @@ const LAPSED: &str = "ERR the key's owner lost its lease; the command may or may
 pub fn run(
     worker: &'static Worker,
     session: &mut Session,
+    outlet: Option<&Outlet>,
     batch: &mut Batch,
     input: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<(), Stop> {
     let (routes, now) = (worker.routes(), now());
     let Role::Primary { shard, since } = routes.role() else {
-        return execute::run(worker, &routes, now, session, batch, input, out).1;
+        return execute::run(worker, &routes, now, (session, outlet), batch, input, out).1;
     };
     if now >= worker.leased_until.get() {
         check(worker, now);
         if now >= worker.leased_until.get() {
-            return execute::run(worker, &routes.without_role(), now, session, batch, input, out).1;
+            return execute::run(
+                worker,
+                &routes.without_role(),
+                now,
+                (session, outlet),
+                batch,
+                input,
+                out,
+            )
+            .1;
         }
     }
 
-    let (exposed, result) = execute::run(worker, &routes, now, session, batch, input, out);
+    let (exposed, result) =
+        execute::run(worker, &routes, now, (session, outlet), batch, input, out);
     let is_confirmed = check(worker, now);
     let ran = &batch.answered()[exposed.request..];
     if session.port != Port::Peer
@@ -86,7 +98,7 @@ fn retract(
         session.write_error(out, Some(&batch.args(request, input)), LAPSED);
     }
     batch.rewind_to(first + failed);
-    Err(Stop::OutputFull)
+    Err(Stop::Resume)
 }
 
 fn is_write(request: &Request) -> bool {

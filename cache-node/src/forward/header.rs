@@ -43,7 +43,7 @@ pub fn decode([protocol, space, copies, a, b, c, d, numbers @ ..]: [u8; BYTES]) 
     let context = Context {
         protocol,
         version,
-        space: Space::from_number(space)?,
+        space: Space::database(space.into())?,
         loan: u64::from_le_bytes(loan),
         reader: u64::from_le_bytes(reader),
         reads_copies: copies != 0,

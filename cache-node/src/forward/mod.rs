@@ -1,6 +1,6 @@
 //! Running a client's requests on the nodes that own their keys.
 //!
-//! A worker has one link to each primary, shared by all its connections. A frame out holds a
+//! A worker has one link to each owner, shared by all its connections. A frame out holds a
 //! [`header`] and then requests, as RESP arrays whatever the client's protocol. The frame back holds
 //! the replies to the first so many of them, each after its length. The owner stops at a request
 //! that it does not serve, or once it has replied enough; the rest have not been run, and are sent

@@ -9,7 +9,6 @@ use ringcache_protocol::resp::Limits;
 use super::{Lane, header, max_frame_bytes};
 use crate::batch::{Batch, Rest};
 use crate::buffer::Buffer;
-use crate::client::Busy;
 use crate::fencing::gate;
 use crate::limits::{BATCH_REQUESTS, REPLY_BATCH_BYTES};
 use crate::node::now;
@@ -110,7 +109,7 @@ pub fn answer(
     let rest = batch.parse(worker, &session, &mut parser, requests, &limits, BATCH_REQUESTS);
     out.append(|out| {
         let start = out.len();
-        let result = gate::run(worker, &mut session, batch, requests, out);
+        let result = gate::run(worker, &mut session, None, batch, requests, out);
         // The forwarder's limits may differ from these, either way. A long reply ends a frame.
         if out.len() - start > caller.reply_bytes
             && let Some((last, request)) =
@@ -142,7 +141,7 @@ async fn answer_job(
         frame::write(out, |_| {});
         return false;
     };
-    let (_busy, is_tracked) = (Busy::new(worker), session.context.reader != NOBODY);
+    let (_busy, is_tracked) = (worker.busy(), session.context.reader != NOBODY);
     (session.port, session.context.reader) =
         (Port::Plain, if is_tracked { caller.link.id } else { NOBODY });
     let mut answer = Buffer::with_capacity(worker.node, 0);

@@ -38,11 +38,13 @@ pub async fn run_all(
         }
         let result = match scatter.is_active() {
             true => Err(Stop::Forward),
-            false => output.append(|out| gate::run(worker, session, batch, input.pending(), out)),
+            false => {
+                output.append(|out| gate::run(worker, session, None, batch, input.pending(), out))
+            }
         };
-        let waited = waiting_since.take().unwrap_or_else(Instant::now);
+        let since = waiting_since.take().unwrap_or_else(Instant::now);
         match result {
-            Ok(()) | Err(Stop::OutputFull) => {}
+            Ok(()) | Err(Stop::Resume) => {}
             Err(Stop::Forward) => {
                 Box::pin(scatter.advance(worker, session, batch, input.pending(), output)).await;
             }
@@ -50,8 +52,8 @@ pub async fn run_all(
                 let args = batch.args(&batch.unanswered()[0], input.pending());
                 Box::pin(script::sync(worker, session, &args)).await;
             }
-            Err(Stop::Wait(_)) if waited.elapsed() < HOLD => {
-                worker.pause(waiting_since.insert(waited).elapsed()).await;
+            Err(Stop::Wait(_)) if since.elapsed() < HOLD => {
+                worker.pause(waiting_since.insert(since).elapsed()).await;
             }
             Err(stop) => {
                 output.append(|out| {

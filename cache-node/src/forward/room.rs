@@ -50,8 +50,9 @@ pub fn admit(node: &Node, allowance: Allowance, replies: &[u8]) -> Outcome {
 fn admit_long(node: &Node, allowance: Allowance, replies: &[u8]) -> Outcome {
     let (buffers, mut kept) = (&node.buffers, replies.len());
     if buffers.is_exceeded() {
-        let sizes =
-            Vec::from_iter(unframe(replies).take(128).map(|it| size_of::<u32>() + it.len()));
+        let sizes = Vec::from_iter(
+            unframe(replies).take(u128::BITS as usize).map(|it| size_of::<u32>() + it.len()),
+        );
         for (nth, size) in sizes.iter().enumerate().rev() {
             if kept <= ALWAYS_BYTES + allowance.reserved_bytes
                 || allowance.repeatable >> nth & 1 == 0

@@ -106,7 +106,7 @@ impl Scatter {
         let splitter = Splitter {
             routes: &routes,
             port: session.port,
-            may_split: session.may_split,
+            may_split: session.runs_in_place,
             node: worker.node,
         };
         if std::mem::replace(&mut self.ring_digest, routes.ring_digest()) != self.ring_digest
@@ -288,6 +288,7 @@ impl Scatter {
                 .map(|it| it.len())
                 .sum::<usize>();
             self.answered += 1;
+            self.stuck_since = None;
             batch.mark_answered(1);
         }
         if self.answered == self.requests.len() {

@@ -7,7 +7,7 @@ use super::pipe::framed;
 use super::requests::encode;
 use super::{replica, rig, subscriber};
 use crate::forward::Lane;
-use crate::limits::PATTERN_BYTES;
+use crate::limits::{CHANNEL_BYTES, PATTERN_BYTES};
 use crate::session::unframe;
 
 const RESP: u8 = 0;
@@ -56,8 +56,8 @@ fn a_job_outside_the_databases_is_refused() {
     let answers = rig::on_primary(async move |worker| {
         answers(worker, Lane::Jobs, usize::MAX, &framed(&frame), 1).await
     });
-    assert!(unframe(&answers[0]).all(|reply| reply[1..].starts_with(b"-ERR DB index")));
     assert_eq!(answers.len(), 1);
+    assert_eq!(unframe(&answers[0]).count(), 0);
 }
 
 #[test]
@@ -80,4 +80,28 @@ fn a_patch_beyond_any_value_evicts_its_key() {
     let patch = Effect::Patch { name: NAME, offset: u64::MAX, bytes: b"more" };
     assert_ne!(items_after(&[put]), b"");
     assert_eq!(items_after(&[put, patch]), b"");
+}
+
+#[test]
+fn a_sidecar_whose_subscriptions_overrun_the_buffers_loses_its_link() {
+    let listen = |name: &[u8]| framed(&[&[0, 1, 0, 0, 0], name].concat());
+    let audience_beside = |others: u8| {
+        let others = (0..others).flat_map(|nth| listen(&vec![nth; CHANNEL_BYTES]));
+        subscriber::audiences(listen(b"a").into_iter().chain(others).collect(), usize::MAX)[0]
+    };
+    assert_eq!([audience_beside(20), audience_beside(200)], [1, 0]);
+}
+
+#[test]
+fn a_script_is_kept_only_under_its_own_digest() {
+    let put = |digest: &str| {
+        let frame = [&[0; HEADER_BYTES][..], &encode(&["node_put_script", digest, "return 1"])];
+        let input = framed(&frame.concat());
+        let answers = rig::on_primary(async move |worker| {
+            answers(worker, Lane::Requests, usize::MAX, &input, 1).await
+        });
+        unframe(&answers[0]).eq([b"+OK\r\n"])
+    };
+    assert!(put("e0e1f9fabfc9d4800c877a703b823ac0578ff8db"));
+    assert!(!put("0000000000000000000000000000000000000000"));
 }

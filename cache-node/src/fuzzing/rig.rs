@@ -27,6 +27,7 @@ pub fn start(identity: Option<Identity>) -> &'static Node {
         identity,
         is_on_loopback: true,
         memory_bytes: MIN_MEMORY_BYTES as usize,
+        policy: Default::default(),
         is_ranged: false,
         upstream: None,
     };

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use super::{browser, counters};
 use crate::buffer::Buffer;
-use crate::client::{self, Busy, Client};
+use crate::client::{self, Client};
 use crate::commands::{Error, OVERFLOW, Wait, is_password};
 use crate::forward;
 use crate::limits::{HOLD, HTTP_HEAD_BYTES};
@@ -57,10 +57,10 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream) {
             if worker.is_draining.get() {
                 return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
             }
-            let _busy = Busy::new(worker);
+            let _busy = worker.busy();
             let timed = worker.latency.sample_as(|| Some("http"));
+            client.set_authenticated(is_password(worker.node, bearer_token(request.headers())));
             let response = handle(worker, request).await;
-            client.set_authenticated(response.status() != StatusCode::UNAUTHORIZED);
             timed.into_iter().for_each(|timed| worker.node.latencies.record(timed));
             Ok(response)
         });

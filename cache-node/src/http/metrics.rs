@@ -119,7 +119,7 @@ fn clients(page: &Page, node: &Node) -> Result<()> {
 fn replication(page: &Page, node: &Node) -> Result<()> {
     let routes = node.routes.borrow().clone();
     let roles =
-        [("primary", routes.serves_any()), ("replica", matches!(routes.role(), Role::Replica(_)))];
+        [("primary", routes.is_primary()), ("replica", matches!(routes.role(), Role::Replica(_)))];
     page.gauges(
         "role",
         "1 for the role that the node has.",
@@ -142,7 +142,7 @@ fn replication(page: &Page, node: &Node) -> Result<()> {
 }
 
 fn failover(page: &Page, node: &Node) -> Result<()> {
-    let is_leased = node.routes.borrow().serves_any() && node.fence.remaining().is_some();
+    let is_leased = node.routes.borrow().is_primary() && node.fence.remaining().is_some();
     page.gauge("lease_held", "1 while it is a primary that may reply.", is_leased.into())?;
     page.counter(
         "switchovers_total",

@@ -167,6 +167,7 @@ impl Launcher {
         for (flag, path) in files {
             command.args(path.iter().flat_map(|path| [flag.as_ref(), path.as_os_str()]));
         }
+        command.args(["--eviction-policy", self.options.eviction_policy.name()]);
         command.args(
             self.options.memcached_without_password.then_some("--memcached-without-password"),
         );

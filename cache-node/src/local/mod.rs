@@ -13,13 +13,13 @@ use anyhow::Context;
 use ringcache_control::tls::{Authority, Identity};
 use ringcache_control::{ClusterId, FailoverTimeout, Reads, Spec};
 use tempfile::TempDir;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
 
 use self::child::Launcher;
 use self::supervisor::Supervisor;
 use crate::credentials::tls;
 use crate::options::NodeOptions;
+use crate::process::Signals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,13 +77,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     });
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let mut terminate = signal(SignalKind::terminate())?;
+        let mut signals = Signals::new()?;
         let mut supervisor = Supervisor::start(launcher, places);
         let outcome = tokio::select! {
             outcome = supervisor.run(spec, identity) => outcome,
-            _ = interrupt.recv() => Ok(()),
-            _ = terminate.recv() => Ok(()),
+            () = signals.next() => Ok(()),
         };
         supervisor.stop().await;
         outcome

@@ -3,7 +3,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ringcache_protocol::memcached::text::parse_number;
-use ringcache_store::{Label, Millis};
+use ringcache_store::{Kind, Label, Millis};
 
 use super::operations::{self, Count, Failure, Head, Mode, Token, Write};
 use super::text::{self, NOT_A_NUMBER, check_line, push_number};
@@ -249,7 +249,7 @@ pub fn count(call: &mut Call) -> Result<(), Error> {
 
 pub fn describe(call: &mut Call) -> Result<(), Error> {
     let flags = Flags::parse(call, call.args.from(2))?;
-    let Some(head) = operations::head(call) else {
+    let Some(head) = operations::head(call).filter(|it| it.label.kind == Kind::String) else {
         call.reply.out.extend(b"EN\r\n");
         return Ok(());
     };

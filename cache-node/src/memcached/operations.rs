@@ -124,7 +124,7 @@ pub fn with_value(call: &mut Call, write: impl FnOnce(&mut Vec<u8>, &[u8])) {
 }
 
 pub fn update(call: &mut Call, old: Head, new: Head) -> Result<(), Error> {
-    if new.expiry.is_some_and(|expiry| expiry <= call.store.now()) {
+    if call.has_passed(new.expiry) {
         call.delete(call.key());
     } else if new != old {
         call.store.relabel(call.key(), new.expiry, new.label)?;
@@ -140,7 +140,7 @@ pub fn put(
     label: Label,
 ) -> Result<Head, Error> {
     let item = Item { value, expiry, label, rope: None };
-    match expiry.is_some_and(|expiry| expiry <= call.store.now()) {
+    match call.has_passed(expiry) {
         true => _ = call.delete(call.key()),
         false => call.put_item(call.key(), item)?,
     }
@@ -247,7 +247,7 @@ pub fn flush(call: &mut Call, seconds: i64) {
 pub fn flush_if_due(node: &Node) {
     let is_due = |at| (1..=now()).contains(&at).then_some(0);
     if node.flush_at.fetch_update(Relaxed, Relaxed, is_due).is_ok()
-        && node.routes.borrow().serves_any()
+        && node.routes.borrow().is_primary()
     {
         node.store.access(now()).flush([Space::FIRST]);
         node.flushes.fetch_add(1, Relaxed);

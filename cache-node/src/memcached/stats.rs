@@ -27,7 +27,7 @@ pub fn of_group(call: &mut Call, group: &[u8]) -> Option<Vec<(&'static str, Stri
             ("limit_maxbytes", limit),
             ("threads", node.workers.len() as u64),
             ("bytes", stats.item_bytes as u64),
-            ("curr_items", call.store.keys(Space::FIRST).0),
+            ("curr_items", call.store.key_counts(Space::FIRST).0),
             ("evictions", stats.evicted),
             ("reclaimed", stats.expired),
         ],

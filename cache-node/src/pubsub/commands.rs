@@ -98,7 +98,7 @@ fn change(call: &mut Call, topic: Topic, name: Option<&[u8]>, is_wanted: bool) {
         subscriptions.is_changed = true;
     }
     // What came for it goes before the word that no more will. An overflow shows when it next waits.
-    if !is_wanted && call.atomic.is_none() && !call.session.may_split {
+    if !is_wanted && call.atomic.is_none() && !call.session.runs_in_place {
         let _ = subscriptions.mailbox.take(call.reply.out);
     }
     let [channels, patterns, shard_channels] = subscriptions.counts();

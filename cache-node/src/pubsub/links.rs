@@ -118,6 +118,10 @@ pub async fn serve_link(
     let mailbox = node.hub.mailbox(None);
     let result = exchange(node, stream, from, &mailbox, |frame| {
         if let Frame::Listen { topic, name, count } = frame {
+            // Another node has counted its own clients' subscriptions against the same limit.
+            if from.is_none() && count > 0 && node.are_buffers_overrun() {
+                return mailbox.close();
+            }
             node.hub.listen(topic, name, &mailbox, count);
             let _ = node.store.fit_budget(node.store_time());
             Frame::Confirm.leave_in(&mailbox);

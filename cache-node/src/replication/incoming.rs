@@ -169,8 +169,7 @@ fn apply_effects(
     }
     lookahead.start(access);
     for &(key, effect) in &window {
-        lookahead.step();
-        replay.apply(access, key, effect);
+        replay.apply(access, key.guessing(lookahead.step()), effect);
     }
     Ok(mark)
 }

@@ -11,14 +11,14 @@ use mlua::{Function, HookTriggers, Lua, LuaOptions, StdLib, Value, VmState};
 use ringcache_protocol::resp::{Reply, Version};
 use ringcache_store::Access;
 
-use super::json;
 use super::memory::{Memory, VALUE_BYTES};
-use super::redis::{self, Bridge, Buffers};
+use super::redis::{Bridge, Buffers};
 use super::replies::{self, Writer};
 use super::sandbox::Sandbox;
 use super::sources::digest;
+use super::{json, shebang};
 use crate::batch::Args;
-use crate::commands::{Error, Executor};
+use crate::commands::{Error, Executor, describe};
 use crate::limits::SCRIPT_TIME;
 use crate::worker::Worker;
 
@@ -134,7 +134,7 @@ impl Interpreter {
         }
         self.run.allow(&self.lua, store, source.len())?;
         let function =
-            self.sandbox.compile(&self.lua, redis::split_shebang(source)?.1).map_err(|error| {
+            self.sandbox.compile(&self.lua, shebang::split(source)?.1).map_err(|error| {
                 format!(
                     "ERR Error compiling script (new function): {}",
                     replies::describe(&error).0
@@ -168,7 +168,7 @@ impl Interpreter {
         run.json.take();
 
         let context = executor.session.context;
-        let is_read_only = is_read_only || redis::split_shebang(source)?.0;
+        let is_read_only = is_read_only || shebang::split(source)?.0;
         let seed = executor.atomic.as_mut().and_then(|it| Some(it.borrowed.as_mut()?.next_seed()));
         let prepared = run.memory.make(lua, bytes, || sandbox.prepare(lua, args, key_count));
         let outcome = prepared.and_then(|()| {
@@ -176,7 +176,10 @@ impl Interpreter {
             Bridge::new(executor, run, buffers, is_read_only)
                 .serve(|| sandbox.pcall.call::<(bool, Value)>(function))
         });
-        executor.session.context = context;
+        let left = std::mem::replace(&mut executor.session.context, context);
+        if (left.space, left.version) != (context.space, context.version) {
+            describe(executor.session);
+        }
 
         let (message, has_code) = match outcome {
             Ok((true, value)) => {

@@ -12,6 +12,7 @@ mod pattern;
 mod redis;
 mod replies;
 mod sandbox;
+mod shebang;
 mod sources;
 mod strings;
 mod structs;

@@ -2,9 +2,13 @@
 
 use ringcache_store::Space;
 
+use super::sources::digest;
 use crate::commands::{Call, Error};
 
 pub fn put(call: &mut Call) -> Result<(), Error> {
+    if digest(call.args.at(2)) != call.key().bytes() {
+        return Err("ERR that is not the script's digest".into());
+    }
     call.put(call.key().within(Space::SCRIPTS), call.args.at(2), None)?;
     call.reply.ok();
     Ok(())

@@ -98,6 +98,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             identity: None,
             is_on_loopback: true,
             memory_bytes: args.memory.try_into()?,
+            policy: Default::default(),
             is_ranged: first.is_ranged,
             upstream: Some(upstream),
         };

@@ -98,8 +98,10 @@ pub fn atomically(
     let mut atomic = Atomic::new(executor.worker.node, undo, None);
     let Executor { worker, routes, session, store, .. } = executor;
     let (context, start) = (session.context, out.len());
-    let mut result =
-        body(&mut Executor { worker, routes, session, store, atomic: Some(&mut atomic) }, out);
+    let mut result = body(
+        &mut Executor { worker, routes, session, store, atomic: Some(&mut atomic), outlet: None },
+        out,
+    );
     if atomic.needs_more {
         atomic.take_back(store);
         out.truncate(start);
@@ -112,7 +114,7 @@ pub fn atomically(
 }
 
 fn has_every_key(executor: &mut Executor) -> bool {
-    executor.routes.serves_all() && executor.store.keys(Space::LOCKS).0 == 0
+    executor.routes.serves_all() && executor.store.key_counts(Space::LOCKS).0 == 0
 }
 
 #[derive(PartialEq, Eq)]

@@ -103,7 +103,8 @@ impl Borrowed {
 
     /// The store has the copies.
     pub fn begin(&mut self, store: &mut Access) {
-        (self.counts, self.asked) = (Space::databases().map(|it| store.keys(it).0).collect(), 0);
+        (self.counts, self.asked) =
+            (Space::databases().map(|it| store.key_counts(it).0).collect(), 0);
         self.scripts_run = 0;
     }
 
@@ -163,7 +164,7 @@ impl Borrowed {
         mut reply: Reply,
     ) -> Result<(), Error> {
         match command.name {
-            "dbsize" => reply.integer(store.keys(space).0 as i64),
+            "dbsize" => reply.integer(store.key_counts(space).0 as i64),
             "keys" => {
                 pattern(args.at(1))?;
                 self.amend(store, space, (command, args), b"*0\r\n", reply);
@@ -192,7 +193,7 @@ impl Borrowed {
         match (command.name, Value::read(&mut rest)) {
             ("dbsize", Some(Value::Integer(count))) => {
                 reply.integer(
-                    count + store.keys(space).0 as i64
+                    count + store.key_counts(space).0 as i64
                         - self.counts[usize::from(space.number())] as i64,
                 );
             }

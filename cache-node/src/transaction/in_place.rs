@@ -25,7 +25,7 @@ pub async fn run(
     if job.is_transaction {
         out.append(|out| Reply { out, version: session.context.version }.array(count));
     }
-    let could_split = std::mem::replace(&mut session.may_split, true);
+    let ran_in_place = std::mem::replace(&mut session.runs_in_place, true);
     let (start, mut rest, mut result) = (out.len(), job.requests, Ok(()));
     while !rest.is_empty() {
         let (stretch, needs_subscriptions) = next_stretch(&mut rest);
@@ -42,7 +42,7 @@ pub async fn run(
             tokio::task::yield_now().await;
         }
     }
-    session.may_split = could_split;
+    session.runs_in_place = ran_in_place;
     result
 }
 

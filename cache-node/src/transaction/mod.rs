@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | have one owner | it runs all of it at once: [`atomic`] |
 //! | are only read | they are watched and read where they are, and read again if one has changed |
-//! | each command's have one owner | they are locked, and each command runs where its keys are: [`in_place`] |
+//! | each command's have one owner, and none is a script | they are locked, and each command runs where its keys are: [`in_place`] |
 //! | otherwise | they are locked and fetched, and the changes are sent back: [`scratch`] |
 //!
 //! The node that the client reached is the [`coordinator`]. Locks are items, so they are replicated

@@ -80,9 +80,12 @@ fn enqueue(executor: &mut Executor, command: &Command, args: &Args) -> Result<()
         return Err(CROSS_SLOT.into());
     }
     if !queue.is_doomed {
-        queue.requests.append(|out| match source {
-            Some(source) => script::write_with_source(out, args, &source),
-            None => write_request(out, args.from(0)),
+        queue.requests.append(|out| {
+            out.reserve(bytes.max(256));
+            match source {
+                Some(source) => script::write_with_source(out, args, &source),
+                None => write_request(out, args.from(0)),
+            }
         });
     }
     Ok(())

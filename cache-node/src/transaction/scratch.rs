@@ -37,10 +37,7 @@ pub(super) async fn run(
     out: &mut Buffer,
 ) -> Result<(), Error> {
     let (began, start, context) = (Instant::now(), out.len(), session.context);
-    // A sidecar's job can name any space.
-    if !context.space.is_database() {
-        return Err("ERR DB index is out of range".into());
-    }
+
     let scratch = Scratch::of(worker)?;
     let mut borrowed = Borrowed::new(worker.node, &scratch.recorder, context.space, declared);
     while began.elapsed() < HOLD {
@@ -117,7 +114,14 @@ impl Scratch {
         self.recorder.begin();
         let reply = loaded.map(|()| {
             execute(
-                &mut Executor { worker, routes: &routes, session, store, atomic: Some(atomic) },
+                &mut Executor {
+                    worker,
+                    routes: &routes,
+                    session,
+                    store,
+                    atomic: Some(atomic),
+                    outlet: None,
+                },
                 job,
                 out,
             )

@@ -2,13 +2,15 @@
 
 use parking_lot::MutexGuard;
 
+use crate::geometry::MAX_PARTITIONS;
 use crate::index::Table;
 use crate::item::MAX_HEADER_BYTES;
 use crate::partition::Partition;
+use crate::policy::Queue;
 use crate::reclaim::{Chore, Effort};
 use crate::{
     Charge, Cursor, Editor, Effect, Item, Key, Label, MAX_KEY_BYTES, Millis, Name, OutOfMemory,
-    Reader, Space, Stats, Store,
+    Place, Reader, Space, Stats, Store,
 };
 
 /// Where few items have expired, sweeping wins little, and a write must not wait for all of it.
@@ -93,9 +95,14 @@ impl<'s> Access<'s> {
 
     pub(crate) fn run_best_chore(&mut self, effort: Effort, may_sweep: bool) -> Option<Chore> {
         let now = self.now.saturating_sub(self.grace);
-        let best_of = |partition: &Partition| partition.best_chore(effort, may_sweep, now);
+        // Judged over the whole store, or a burst of writes to one partition would evict itself.
+        let partitions = 0..self.store.partition_count() as u16;
+        let held = partitions.clone().map(|partition| self.partition(partition).held_by_queue());
+        let first = Queue::to_evict_from(held.fold([0; 2], |[a, b], [c, d]| [a + c, b + d]));
+        let best_of = |partition: &Partition| partition.best_chore(effort, may_sweep, first, now);
         loop {
-            let (_, chosen) = (0..self.store.partition_count() as u16)
+            let (_, chosen) = partitions
+                .clone()
                 .filter_map(|partition| Some((best_of(self.partition(partition))?, partition)))
                 .min()?;
             // Another worker may have done the chore meanwhile.
@@ -240,8 +247,8 @@ impl<'s> Access<'s> {
         self.partition(slot).census.keys_in_slot(space, slot).into()
     }
 
-    /// All of them, and those with an expiry.
-    pub fn keys(&mut self, space: Space) -> (u64, u64) {
+    /// How many keys the space has, and how many of them have an expiry.
+    pub fn key_counts(&mut self, space: Space) -> (u64, u64) {
         (0..self.store.partition_count() as u16).fold((0, 0), |(all, expiring), partition| {
             let census = &self.partition(partition).census;
             (all + census.keys(space), expiring + census.expiring(space))
@@ -260,12 +267,12 @@ impl<'s> Access<'s> {
     pub(crate) fn flush_bits(&mut self, spaces: u64) {
         self.lock_all();
         for (_, partition) in self.current.iter_mut().chain(&mut self.others) {
-            partition.journal.flush();
+            partition.journal.publish_pending();
             partition.flush(spaces);
         }
         let journal = &mut self.partition(0).journal;
         journal.record(Effect::Flush { spaces });
-        journal.flush();
+        journal.publish_pending();
     }
 
     /// Visits a few keys of the cursor's slot, fewer if `visit` returns false, and gives the cursor
@@ -277,14 +284,14 @@ impl<'s> Access<'s> {
     ) -> Option<Cursor> {
         let now = self.now;
         let partition = self.partition(cursor.slot());
-        partition.journal.flush();
+        partition.journal.publish_pending();
         partition.scan(cursor, now, visit)
     }
 
     pub fn stats(&mut self) -> Stats {
         let mut total = Stats::default();
-        for slot in 0..self.store.partition_count() as u16 {
-            total += self.partition(slot).stats();
+        for partition in 0..self.store.partition_count() as u16 {
+            total += self.partition(partition).stats();
         }
         total
     }
@@ -296,10 +303,30 @@ impl<'s> Access<'s> {
             return;
         }
         if let Some((_, mut partition)) = self.current.take() {
-            partition.journal.flush();
+            partition.journal.publish_pending();
         }
         while let Some((_, mut partition)) = self.others.pop() {
-            partition.journal.flush();
+            partition.journal.publish_pending();
+        }
+    }
+
+    /// Locks each partition once. There may be 128 places, and `visit` is told which it has.
+    #[inline(always)]
+    pub(crate) fn for_each_place(
+        &mut self,
+        places: &[Place],
+        mut visit: impl FnMut(&Partition, usize, Place),
+    ) {
+        let mut by_partition = [0u128; MAX_PARTITIONS];
+        for (nth, place) in places.iter().enumerate() {
+            by_partition[self.partition_of(place.slot)] |= 1 << nth;
+        }
+        for (number, mut rest) in (0..self.store.partition_count() as u16).zip(by_partition) {
+            while rest != 0 {
+                let nth = rest.trailing_zeros() as usize;
+                visit(self.partition(number), nth, places[nth]);
+                rest &= rest - 1;
+            }
         }
     }
 
@@ -308,6 +335,7 @@ impl<'s> Access<'s> {
         usize::from(slot) & (self.store.partition_count() - 1)
     }
 
+    /// Takes a slot or a partition's number: slot n lies in partition n, as far as those go.
     #[inline(always)]
     pub(crate) fn partition(&mut self, slot: u16) -> &mut Partition {
         let wanted = self.partition_of(slot);

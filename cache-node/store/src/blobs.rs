@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use crate::memory::Block;
+use crate::policy::Queue;
+use crate::trash::Trash;
 use crate::{Budget, OutOfMemory, Rope};
 
 /// What a stub holds in place of a value.
@@ -16,12 +18,6 @@ pub enum Blob {
 pub struct Bytes {
     block: Block,
     len: usize,
-}
-
-/// Memory that is no longer used. Freeing it all at once would stall.
-pub enum Trash {
-    Block(#[expect(dead_code, reason = "it is only dropped")] Block),
-    Rope(Rope),
 }
 
 impl Bytes {
@@ -60,45 +56,51 @@ impl Blob {
 
 #[derive(Default)]
 pub struct Blobs {
-    blobs: Vec<Option<Blob>>,
+    /// Each with the queue of its stub.
+    blobs: Vec<Option<(Blob, Queue)>>,
     vacant: Vec<usize>,
-    bytes: usize,
+    /// Of each queue.
+    pub bytes: [usize; 2],
 }
 
 impl Blobs {
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn insert(&mut self, blob: Blob) -> BlobId {
-        self.bytes += blob.bytes();
+    pub fn insert(&mut self, blob: Blob, queue: Queue) -> BlobId {
+        self.bytes[queue as usize] += blob.bytes();
         let number = self.vacant.pop().unwrap_or_else(|| {
             self.blobs.push(None);
             self.blobs.len() - 1
         });
-        self.blobs[number] = Some(blob);
+        self.blobs[number] = Some((blob, queue));
         (number as u32).to_le_bytes()
     }
 
     pub fn get(&self, id: &[u8]) -> &Blob {
-        self.blobs[number(id)].as_ref().expect("a live stub has its blob")
+        &self.blobs[number(id)].as_ref().expect("a live stub has its blob").0
     }
 
-    /// With the total of all blobs' bytes, which whoever changes its size must keep right.
+    /// With the total that includes its bytes, which whoever changes its size must keep right.
     pub fn get_mut(&mut self, id: &[u8]) -> (&mut Blob, &mut usize) {
-        (self.blobs[number(id)].as_mut().expect("a live stub has its blob"), &mut self.bytes)
+        let (blob, queue) = self.blobs[number(id)].as_mut().expect("a live stub has its blob");
+        (blob, &mut self.bytes[*queue as usize])
+    }
+
+    pub fn move_to(&mut self, id: &[u8], to: Queue) {
+        let (blob, queue) = self.blobs[number(id)].as_mut().expect("a live stub has its blob");
+        self.bytes[std::mem::replace(queue, to) as usize] -= blob.bytes();
+        self.bytes[to as usize] += blob.bytes();
     }
 
     pub fn remove(&mut self, id: &[u8], trash: &mut Vec<Trash>) {
-        self.bytes -= self.get(id).bytes();
-        if let Some(Blob::Rope(rope)) = self.blobs[number(id)].take() {
-            trash.extend(rope.crumble().into_iter().map(Trash::Rope));
+        let (blob, queue) = self.blobs[number(id)].take().expect("a live stub has its blob");
+        self.bytes[queue as usize] -= blob.bytes();
+        if let Blob::Rope(rope) = blob {
+            Trash::Rope(rope).crumble(trash);
         }
         self.vacant.push(number(id));
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Trash> {
-        std::mem::take(self).blobs.into_iter().flatten().map(|blob| match blob {
+        std::mem::take(self).blobs.into_iter().flatten().map(|(blob, _)| match blob {
             Blob::Bytes(bytes) => Trash::Block(bytes.block),
             Blob::Rope(rope) => Trash::Rope(rope),
         })

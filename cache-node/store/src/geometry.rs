@@ -14,7 +14,7 @@ const HUGE_SEGMENTS_FROM_BYTES: usize = 24 << 20;
 const HUGE_LIMIT_PER_WORKER_BYTES: usize = 64 << 20;
 const PARTITIONS_PER_WORKER: usize = 4;
 /// A set of them is a `u32`.
-const MAX_PARTITIONS: usize = 32;
+pub const MAX_PARTITIONS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Geometry {

@@ -10,10 +10,10 @@ use crate::{Kind, Label, Millis, Name, Rope, Space};
 pub const MAX_KEY_BYTES: usize = u16::MAX as usize;
 pub const MAX_HEADER_BYTES: usize = 16 + MAX_LABEL_BYTES;
 
-/// Deleted or moved: the index no longer points here.
-pub const DEAD: u8 = 1;
-/// Read or overwritten since eviction last passed it.
-pub const USED: u8 = 1 << 1;
+/// How often it has been read or overwritten, less the times that eviction has passed it.
+pub const HEAT: u8 = 3;
+/// In place of a heat. Deleted or moved: the index no longer points here.
+pub const DEAD: u8 = 3;
 /// The value is the number of a blob.
 pub const STUB: u8 = 1 << 2;
 const WIDE_LENGTHS: u8 = 1 << 3;
@@ -97,7 +97,7 @@ impl Header {
     #[inline(always)]
     pub fn new(mut flags: u8, name: Name, value_len: usize, expiry: Millis, label: &Label) -> Self {
         let (space, key_len, label_len) = (name.space, name.bytes.len(), label.len() as u8);
-        flags &= USED | STUB;
+        flags &= HEAT | STUB;
         let mut key_start = 3;
         if (key_len | value_len) > u8::MAX.into() {
             flags |= WIDE_LENGTHS;
@@ -119,15 +119,8 @@ impl Header {
             key_start += usize::from(label_len);
         }
         let value_start = key_start + key_len;
-        Self {
-            flags,
-            space,
-            label_len,
-            expiry,
-            key_start,
-            value_start,
-            size: value_start + value_len,
-        }
+        let size = value_start + value_len;
+        Self { flags, space, label_len, expiry, key_start, value_start, size }
     }
 
     #[inline(always)]
@@ -160,15 +153,8 @@ impl Header {
             }
         }
         let value_start = key_start + key_len;
-        Self {
-            flags,
-            space,
-            label_len,
-            expiry,
-            key_start,
-            value_start,
-            size: value_start + value_len,
-        }
+        let size = value_start + value_len;
+        Self { flags, space, label_len, expiry, key_start, value_start, size }
     }
 
     /// Writes the header alone.
@@ -209,6 +195,11 @@ impl Header {
     #[inline]
     pub fn is(&self, flag: u8) -> bool {
         self.flags & flag != 0
+    }
+
+    #[inline]
+    pub fn heat(&self) -> u8 {
+        self.flags & HEAT
     }
 
     #[inline]

@@ -53,7 +53,7 @@ impl Journal {
     }
 
     #[inline]
-    pub fn flush(&mut self) {
+    pub fn publish_pending(&mut self) {
         if !self.pending.is_empty() {
             self.publish(&[]);
         }

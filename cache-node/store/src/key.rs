@@ -1,7 +1,8 @@
 //! A key's place in the index.
 
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline, rapidhash_v3_seeded};
 
+use crate::index::Entry;
 use crate::{SLOTS, Space};
 
 /// All that tells one key from another.
@@ -16,13 +17,20 @@ pub struct Name<'a> {
 pub struct Key<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) place: Place,
+    pub(crate) guess: Guess,
 }
 
 impl<'a> Key<'a> {
     /// `place` must be what the store gave for these bytes.
     #[inline]
     pub fn at(bytes: &'a [u8], place: Place) -> Self {
-        Self { bytes, place }
+        Self { bytes, place, guess: Guess::default() }
+    }
+
+    /// A right guess spares a search of the index. A wrong one does no harm.
+    #[inline]
+    pub fn guessing(self, guess: Guess) -> Self {
+        Self { guess, ..self }
     }
 
     #[inline]
@@ -55,6 +63,10 @@ impl<'a> Key<'a> {
         self.place.slot
     }
 }
+
+/// Where the index had a key a moment ago.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Guess(pub(crate) Entry);
 
 /// A key's slot and hash.
 #[derive(Clone, Copy, Debug, Default)]
@@ -112,7 +124,11 @@ impl Placer {
 
     #[inline]
     pub fn hash(&self, bytes: &[u8]) -> u64 {
-        rapidhash_v3_seeded(bytes, &self.secrets)
+        match bytes.len() {
+            // Up to here the two agree, and this one makes no call.
+            ..=48 => rapidhash_v3_nano_inline::<true, false>(bytes, &self.secrets),
+            _ => rapidhash_v3_seeded(bytes, &self.secrets),
+        }
     }
 }
 
@@ -170,5 +186,19 @@ impl Hasher<'_> {
     #[inline]
     pub fn hash(self, bytes: &[u8]) -> u64 {
         self.0.hash(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A replica repeats a collection's changes by position, and positions follow from hashes.
+    #[test]
+    fn the_hash_is_rapidhash_v3_at_every_length() {
+        let (placer, bytes) = (Placer::new(7, |_| 0), Vec::from_iter(0..200));
+        for bytes in (0..bytes.len()).map(|len| &bytes[..len]) {
+            assert_eq!(placer.hash(bytes), rapidhash_v3_seeded(bytes, &placer.secrets));
+        }
     }
 }

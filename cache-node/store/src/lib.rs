@@ -3,7 +3,7 @@
 //! ```text
 //! Store ─▶ Partition (one lock; slot mod count)
 //!            ├─ Index    slot ─▶ directory ─▶ table of 20 (tag, address)
-//!            ├─ Log      items, back to back, in segments; oldest first
+//!            ├─ Log      items, back to back, in segments; one or two queues, oldest first
 //!            ├─ Blobs    long strings and large collections' ropes, each with a stub in the log
 //!            ├─ Watches  keys whose changes someone wants to know of
 //!            └─ Journal  effects on their way to the replicas
@@ -28,12 +28,14 @@ mod lookahead;
 mod memory;
 pub mod packed;
 mod partition;
+mod policy;
 mod reclaim;
 mod replay;
 mod rope;
 mod space;
 mod store;
 mod tracking;
+mod trash;
 mod watches;
 mod write;
 
@@ -43,10 +45,11 @@ pub use editor::Editor;
 pub use effect::{BadEffect, Effect, Recipe};
 pub use item::{Item, MAX_KEY_BYTES, OwnedItem};
 pub use journal::Subscriber;
-pub use key::{Cursor, Hasher, Key, Name, Place};
+pub use key::{Cursor, Guess, Hasher, Key, Name, Place};
 pub use label::{Kind, Label};
 pub use lookahead::Lookahead;
 pub use memory::return_freed_heap_promptly;
+pub use policy::Policy;
 pub use replay::Replay;
 pub use rope::{Entries, Rope};
 pub use space::Space;

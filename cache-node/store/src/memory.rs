@@ -134,6 +134,8 @@ pub fn return_freed_heap_promptly() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
+        // Small blocks would otherwise wait unmerged, for one later call to merge them all.
+        libc::mallopt(libc::M_MXFAST, 0);
     }
 }
 

@@ -26,7 +26,9 @@ pub fn take_number(input: &mut &[u8]) -> Option<usize> {
 /// Adds one entry, made of these parts.
 #[inline]
 pub fn push(out: &mut Vec<u8>, parts: &[&[u8]]) {
-    push_number(out, parts.iter().map(|part| part.len()).sum());
+    let len = parts.iter().map(|part| part.len()).sum();
+    out.reserve(size_of::<usize>() + len);
+    push_number(out, len);
     parts.iter().for_each(|part| out.extend_from_slice(part));
 }
 
@@ -60,8 +62,10 @@ pub fn span(packed: &[u8], index: usize, count: usize) -> std::ops::Range<usize>
 pub fn replace(packed: &mut Vec<u8>, span: std::ops::Range<usize>, inserted: &[u8]) {
     let (old_len, end) = (packed.len(), span.start + inserted.len());
     let len = old_len - span.len() + inserted.len();
-    packed.resize(len.max(old_len), 0);
-    packed.copy_within(span.end..old_len, end);
+    if len != old_len {
+        packed.resize(len.max(old_len), 0);
+        packed.copy_within(span.end..old_len, end);
+    }
     packed[span.start..end].copy_from_slice(inserted);
     packed.truncate(len);
 }

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use crate::blobs::{Blob, Blobs, Trash};
+use crate::blobs::{Blob, Blobs};
 use crate::geometry::Geometry;
 use crate::heap::Heap;
 use crate::index::{CAPACITY, Entry, Index, Table};
-use crate::item::{FLUSHED, Header, NEVER, STUB, USED};
+use crate::item::{FLUSHED, Header, NEVER, STUB};
 use crate::journal::Journal;
 use crate::key::{Place, Placer};
 use crate::log::{Address, Log};
 use crate::memory::prefetch_lines;
+use crate::policy::{Admission, Policy};
 use crate::space::Census;
+use crate::trash::Trash;
 use crate::watches::Watches;
-use crate::{Budget, Cursor, Effect, Item, Key, Millis, Name, OutOfMemory, Space, Stats};
+use crate::{Budget, Cursor, Effect, Guess, Item, Key, Millis, Name, OutOfMemory, Space, Stats};
 
 /// Is told of each key that has expired, with its partition locked.
 pub type ExpiryListener = Arc<dyn Fn(Name) + Send + Sync>;
@@ -27,6 +29,7 @@ pub struct Partition {
     pub index: Index,
     pub log: Log,
     pub blobs: Blobs,
+    pub admission: Admission,
     pub journal: Journal,
     pub census: Census,
     pub watches: Watches,
@@ -54,6 +57,7 @@ impl Partition {
         heap: &Arc<Heap>,
         geometry: Geometry,
         placer: Placer,
+        policy: Policy,
         watch_clock: &Arc<AtomicU64>,
     ) -> Result<Self, OutOfMemory> {
         Ok(Self {
@@ -64,6 +68,7 @@ impl Partition {
             index: Index::new(budget, geometry)?,
             log: Log::new(budget.clone()),
             blobs: Blobs::default(),
+            admission: Admission::new(policy, budget, geometry.partitions)?,
             journal: Journal::default(),
             census: Census::new(budget, geometry.partitions),
             watches: Watches::new(budget, geometry.partitions, watch_clock.clone()),
@@ -77,18 +82,20 @@ impl Partition {
 
     pub fn stats(&self) -> Stats {
         Stats {
-            keys: Space::databases().map(|space| self.census.keys(space)).sum(),
+            keys: self.census.keys_in_databases(),
             item_bytes: self.held_bytes(),
             index_bytes: self.index.bytes(),
             ..self.counts
         }
     }
 
-    /// The first item with the place's tag.
+    /// The first item with the place's tag. One key in 20 shares its tag, and the others are fetched now.
     #[inline(always)]
-    pub fn guess_item(&self, place: Place) -> Option<*const u8> {
-        let (_, address) = self.index.find(place, Some)?;
-        Some(self.log.item(address).as_ptr())
+    pub fn guess_item(&self, place: Place) -> Option<(Guess, *const u8)> {
+        let mut candidates = self.index.candidates(place)?;
+        let (entry, address) = candidates.next()?;
+        candidates.for_each(|(_, other)| prefetch_lines::<2>(self.log.item(other).as_ptr()));
+        Some((Guess(entry), self.log.item(address).as_ptr()))
     }
 
     #[inline(always)]
@@ -132,7 +139,7 @@ impl Partition {
         let used = (0..Space::COUNT as u8).map(Space).filter(|&it| self.census.keys(it) > 0);
         let (flushed, kept): (Vec<_>, Vec<_>) = used.partition(|space| spaces >> space.0 & 1 == 1);
         if kept.is_empty() {
-            self.index.clear();
+            Trash::Directories(self.index.clear(&self.budget)).crumble(&mut self.trash);
             self.trash.extend(self.log.drain().map(Trash::Block).chain(self.blobs.drain()));
         }
         for space in flushed {
@@ -204,7 +211,12 @@ impl Partition {
 
     #[inline]
     pub fn held_bytes(&self) -> usize {
-        self.log.live_bytes() + self.blobs.bytes()
+        self.held_by_queue().iter().sum()
+    }
+
+    #[inline]
+    pub fn held_by_queue(&self) -> [usize; 2] {
+        [0, 1].map(|queue| self.log.live_bytes[queue] + self.blobs.bytes[queue])
     }
 
     #[inline(always)]
@@ -238,22 +250,38 @@ impl Partition {
 
     #[inline(always)]
     pub fn find_any(&self, key: Key) -> Option<Found> {
-        let (entry, (address, header)) = self.index.find(
-            key.place,
+        let guessed = self.index.address_at(key.guess.0).and_then(
             #[inline(always)]
-            |address| {
-                let header = self.log.header(address);
-                (header.name(self.log.item(address)) == key.name()).then_some((address, header))
-            },
-        )?;
+            |address| self.item_of(key, address),
+        );
+        let (entry, (address, header)) = match guessed {
+            Some(item) => (key.guess.0, item),
+            _ => self.index.find(
+                key.place,
+                #[inline(always)]
+                |address| self.item_of(key, address),
+            )?,
+        };
         Some(Found { entry, address, header, slot: key.slot() })
     }
 
     #[inline(always)]
+    fn item_of(&self, key: Key, address: Address) -> Option<(Address, Header)> {
+        let header = self.log.header(address);
+        (header.name(self.log.item(address)) == key.name()).then_some((address, header))
+    }
+
+    #[inline(always)]
     pub fn mark_used(&mut self, found: &Found) {
-        if !found.header.is(USED) {
-            self.log.item_mut(found.address)[0] |= USED;
+        if found.header.heat() < self.admission.most_heat {
+            self.log.item_mut(found.address)[0] = found.header.flags + 1;
         }
+    }
+
+    /// That of the item after one more use.
+    #[inline(always)]
+    pub fn next_heat(&self, found: &Found) -> u8 {
+        (found.header.heat() + 1).min(self.admission.most_heat)
     }
 
     #[inline(always)]

@@ -65,6 +65,10 @@ impl Census {
         self.counts[usize::from(space.0)].keys
     }
 
+    pub fn keys_in_databases(&self) -> u64 {
+        Space::databases().map(|space| self.keys(space)).sum()
+    }
+
     pub fn expiring(&self, space: Space) -> u64 {
         self.counts[usize::from(space.0)].expiring
     }

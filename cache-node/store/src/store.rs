@@ -10,7 +10,7 @@ use crate::key::Placer;
 use crate::partition::Partition;
 use crate::reclaim::{Chore, Effort};
 use crate::{
-    Access, Budget, Hasher, Key, Millis, Name, OutOfMemory, Reader, Rope, Space, Subscriber,
+    Access, Budget, Hasher, Key, Millis, Name, OutOfMemory, Policy, Reader, Rope, Space, Subscriber,
 };
 
 /// A scratch store has the small segments of one this large, since it is mostly near empty.
@@ -21,6 +21,7 @@ pub struct Config {
     pub limit_bytes: usize,
     /// The threads that write at once.
     pub workers: usize,
+    pub policy: Policy,
     pub seed: u64,
     /// Must be below 16384.
     pub slot_of: fn(&[u8]) -> u16,
@@ -59,14 +60,21 @@ impl Store {
             config.limit_bytes.checked_sub(geometry.overshoot_bytes()).ok_or(OutOfMemory)?;
         let budget = Budget::new(limit);
         let heap = Heap::new(&budget, config.resident_bytes);
-        Self::with(budget, heap, geometry, Placer::new(config.seed, config.slot_of), None)
+        Self::with(
+            budget,
+            heap,
+            geometry,
+            Placer::new(config.seed, config.slot_of),
+            config.policy,
+            None,
+        )
     }
 
     /// A store for one worker, which evicts nothing itself: this one makes room for it.
     pub fn scratch(&'static self, limit_bytes: usize) -> Result<Self, OutOfMemory> {
         let geometry = Geometry::new(SCRATCH_GEOMETRY_BYTES, 1);
         let budget = self.budget.part(limit_bytes, 0);
-        Self::with(budget, self.heap.clone(), geometry, self.placer, Some(self))
+        Self::with(budget, self.heap.clone(), geometry, self.placer, Policy::Lru, Some(self))
     }
 
     fn with(
@@ -74,11 +82,12 @@ impl Store {
         heap: Arc<Heap>,
         geometry: Geometry,
         placer: Placer,
+        policy: Policy,
         parent: Option<&'static Self>,
     ) -> Result<Self, OutOfMemory> {
         let watch_clock = Arc::default();
         let partitions = (0..geometry.partitions)
-            .map(|_| Partition::new(&budget, &heap, geometry, placer, &watch_clock))
+            .map(|_| Partition::new(&budget, &heap, geometry, placer, policy, &watch_clock))
             .map(|partition| partition.map(Mutex::new).map(Locked))
             .collect::<Result<_, _>>()?;
         Ok(Self { partitions, placer, budget, heap, parent })
@@ -97,7 +106,7 @@ impl Store {
 
     #[inline]
     pub fn named<'a>(&self, name: Name<'a>) -> Key<'a> {
-        Key { bytes: name.bytes, place: self.placer.place(name) }
+        Key::at(name.bytes, self.placer.place(name))
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 
 use crate::blobs::{Blob, Bytes};
 use crate::index::Table;
-use crate::item::{Header, NEVER, STUB, USED};
+use crate::item::{Header, NEVER, STUB};
 use crate::log::Address;
 use crate::partition::{Found, Partition, positions_of};
+use crate::policy::Queue;
 use crate::{Editor, Effect, Item, Key, Kind, Label, Millis, OutOfMemory};
 
 /// A larger share would waste much of a segment when the next item does not fit.
@@ -105,11 +106,19 @@ impl Partition {
     }
 
     #[inline]
-    pub fn allocate(&mut self, header: &Header) -> Result<Address, OutOfMemory> {
-        if !self.log.head_has_room(header.size) {
-            self.log.open_head(self.segment_bytes().max(header.size))?;
+    pub fn allocate(&mut self, queue: Queue, header: &Header) -> Result<Address, OutOfMemory> {
+        if !self.log.head_has_room(queue, header.size) {
+            self.log.open_head(queue, self.segment_bytes().max(header.size))?;
         }
-        Ok(self.log.claim(header.size, header.expiry))
+        Ok(self.log.claim(queue, header.size, header.expiry))
+    }
+
+    #[inline]
+    fn queue_for(&self, key: Key, old: Option<Found>) -> Queue {
+        old.map_or_else(
+            || self.admission.queue_for_new(key.place),
+            |old| self.log.queue_of(old.address),
+        )
     }
 
     #[inline(never)]
@@ -140,12 +149,12 @@ impl Partition {
         &mut self,
         key: Key,
         old: Option<Found>,
-        flags: u8,
+        stub: u8,
         stored: &[u8],
         expiry: Millis,
         label: &Label,
     ) -> Result<(), OutOfMemory> {
-        let flags = if old.is_some() { flags | USED } else { flags };
+        let flags = stub | old.map_or(0, |old| self.next_heat(&old));
         let header = Header::new(flags, key.name(), stored.len(), expiry, label);
         let address = match old {
             Some(old) if old.header.size == header.size => {
@@ -154,13 +163,13 @@ impl Partition {
                 old.address
             }
             Some(old) => {
-                let address = self.allocate(&header)?;
+                let address = self.allocate(self.queue_for(key, Some(old)), &header)?;
                 self.free_blob(&old);
                 self.log.kill(old.address, old.header.size);
                 self.index.set(old.entry, address);
                 address
             }
-            None => self.allocate(&header)?,
+            None => self.allocate(self.queue_for(key, None), &header)?,
         };
         header.write_item(self.log.item_mut(address), label, key.bytes, stored);
         if old.is_none() {
@@ -182,7 +191,7 @@ impl Partition {
         expiry: Millis,
         label: &Label,
     ) -> Result<(), OutOfMemory> {
-        let id = self.blobs.insert(blob);
+        let id = self.blobs.insert(blob, self.queue_for(key, old));
         let written = self.write(key, old, STUB, &id, expiry, label);
         written.inspect_err(|_| self.blobs.remove(&id, &mut self.trash))
     }
@@ -196,7 +205,9 @@ impl Partition {
         label: &Label,
     ) -> Result<Found, OutOfMemory> {
         let stored = old.header.value(self.log.item(old.address));
-        let header = Header::new(old.header.flags | USED, key.name(), stored.len(), expiry, label);
+        let stub = old.header.flags & STUB;
+        let header =
+            Header::new(stub | self.next_heat(&old), key.name(), stored.len(), expiry, label);
         if header.size == old.header.size {
             header.write(self.log.item_mut(old.address), label);
             self.log.note_expiry(old.address, expiry);
@@ -207,7 +218,7 @@ impl Partition {
         let stored = stored.to_vec();
         // The blob passes to the new item, so the old one must not free it.
         old.header.flags &= !STUB;
-        self.write(key, Some(old), header.flags, &stored, expiry, label)?;
+        self.write(key, Some(old), stub, &stored, expiry, label)?;
         Ok(self.find_any(key).expect("it was just written"))
     }
 

@@ -68,3 +68,9 @@ fn redis_rs_works_on_both_ports_through_a_switchover() {
     };
     throughout([work], || local.replace(2));
 }
+
+#[test]
+fn a_known_subcommand_with_too_many_arguments_is_not_called_unknown() {
+    let reply = Server::start(&[]).client().call("SLOWLOG RESET now");
+    assert!(reply.starts_with("-ERR wrong number of arguments"), "{reply:?}");
+}

@@ -83,6 +83,26 @@ fn a_write_is_not_acknowledged_if_the_lease_runs_out_while_its_batch_runs() {
 }
 
 #[test]
+fn a_long_value_that_has_gone_out_is_not_taken_back_when_the_lease_runs_out_after_it() {
+    let shard = Guarded::start();
+    let (mut client, long) = (shard.primary.cluster_client(), "v".repeat(40 * KIB));
+    let slow = slow_request(&mut client);
+    client.set_all(["long"], long.as_bytes());
+    let outlasted = [8, 32, 128, 256].into_iter().any(|count| {
+        client
+            .send(&[request!["GET", "long"], slow.repeat(count), request!["GET", "key"]].concat());
+        assert_eq!(client.read().text(), long);
+        signal("STOP", shard.guard.pid);
+        let reply = client.read();
+        signal("CONT", shard.guard.pid);
+        (1..count).for_each(|_| _ = client.read());
+        assert_eq!(client.read(), "$3|old");
+        reply.starts_with("-ERR the key's owner lost its lease")
+    });
+    assert!(outlasted);
+}
+
+#[test]
 fn a_node_whose_worker_hangs_stops_answering_probes() {
     let node = Cluster::new().start("node", &[]);
     let mut topology = Cluster::topology(1, &node, &[]);

@@ -16,6 +16,7 @@ fn it_shares_the_first_database_with_redis_from_any_node() {
         .iter()
         .for_each(|line| _ = redis.call(line));
     client.expect("get c a missing b|", "VALUE a 5 3|hi!|VALUE b 0 1|8|END|");
+    client.expect("me c|", "EN|");
     let many = format!("get{}|", " b".repeat(1000));
     client.expect(&many, &("VALUE b 0 1|8|".repeat(1000) + "END|"));
     client.expect("flush_all 1|get b|", "OK|VALUE b 0 1|8|END|");

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::support::{Client, KIB, MIB, Node, Server, Sidecar, request, wait_until};
+use crate::support::{Client, KIB, Local, MIB, Node, Server, Sidecar, request, wait_until};
 
 const KEY_BYTES: usize = 20;
 
@@ -79,6 +79,20 @@ fn keys_that_are_read_outlive_those_that_are_not() {
     }
     assert_eq!(client.call("GET unread"), "$-1");
 }
+
+#[test]
+fn a_key_that_was_read_outlasts_a_scan_only_with_s3fifo() {
+    for (policy, name, kept) in [("LRU", "allkeys-lru", ":0"), ("s3-fifo", "allkeys-lfu", ":1")] {
+        let local = Local::calm("1", "0", &["--memory", "32Mi", "--eviction-policy", policy]);
+        let mut client = local.nodes[0].client();
+        assert_eq!(client.fields("INFO memory")["maxmemory_policy"], name);
+        client.set_all(["read"], b"x");
+        assert_eq!(client.call("GET read"), "$1|x");
+        write(&mut client, &mut 0, 2000, 64 * MIB);
+        assert_eq!(client.call("EXISTS read"), kept);
+    }
+}
+
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "reads the peak resident size from /proc")]
 fn clients_that_never_read_their_replies_stay_within_the_limit() {

@@ -122,7 +122,17 @@ fn a_connection_that_does_not_authenticate_in_time_is_closed_on_every_port() {
     let node = guarded();
     let mut member = node.client();
     member.call("AUTH sesame");
+    let mut uploader = Client::connect(node.http);
+    let head = "PUT /v1/keys/k HTTP/1.1|Host: localhost|Authorization: Bearer sesame|Content-Length: 9999||";
+    uploader.send(head.replace('|', "\r\n").as_bytes());
     let strangers = [node.redis, node.cluster, node.memcached, node.http].map(Client::connect);
+    let mut unsent = 9999;
+    wait_until("the time is up", || {
+        uploader.send(b"x");
+        unsent -= 1;
+        node.metric("authentication_timeouts_total") > 0
+    });
+    uploader.expect(&"x".repeat(unsent), "HTTP/1.1 201 Created|");
     assert_eq!(strangers.map(|mut stranger| stranger.rest()), [""; 4]);
     assert_eq!(node.metric("authentication_timeouts_total"), 4);
     assert_eq!(member.call("PING"), "+PONG");

@@ -28,6 +28,34 @@ fn a_client_may_write_a_very_long_pipeline_before_it_reads() {
 }
 
 #[test]
+fn a_long_value_arrives_as_it_was_when_read_however_little_the_socket_takes_at_once() {
+    let node = Server::start(&[]);
+    let (mut reader, mut writer) = (node.client(), node.client());
+    for len in [33 * KIB, 200 * KIB, 12_000 * KIB] {
+        let value = Vec::from_iter((0..len).map(|at| (at % 251) as u8));
+        writer.set_all(["first", "second"], &value);
+        reader.send(b"GET first\r\nGET second\r\nPING\r\nGET second\r\n");
+        reader.stream().peek(&mut [0]).unwrap();
+        writer.set_all(["first"], &vec![0; len]);
+        let long = || Reply::bulk(Some(&value));
+        assert_next(&mut reader, &[long(), long(), Reply::line("+PONG"), long()]);
+    }
+}
+
+#[test]
+fn a_request_whose_end_arrives_while_earlier_replies_are_blocked_is_answered() {
+    let node = Server::start(&[]);
+    let (mut client, value) = (node.client(), vec![b'v'; 12_000 * KIB]);
+    client.set_all(["long"], &value);
+    client.send(b"GET long\r\nEXISTS long\r\nPI");
+    client.stream().peek(&mut [0]).unwrap();
+    client.send(b"NG\r\n");
+    // Gives the node a turn, in which it reads that.
+    assert_eq!(node.client().call("PING"), "+PONG");
+    assert_next(&mut client, &[Reply::bulk(Some(&value)), Reply::line(":1"), Reply::line("+PONG")]);
+}
+
+#[test]
 fn a_client_that_half_closes_gets_every_reply() {
     alone_and_forwarding(|node| {
         let mut model = Model::new(2, 20);

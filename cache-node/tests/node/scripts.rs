@@ -234,3 +234,11 @@ fn across_shards_it_may_name_keys_at_random_or_by_the_time_but_not_without_end()
     let endless = "local s = string.rep('a', 6e4) for i = 1, 5000 do redis.call('GET', i .. s) end";
     assert_refused(client, endless, "undeclared keys");
 }
+
+#[test]
+fn the_database_that_it_selects_does_not_show_as_the_clients() {
+    let server = Server::start(&[]);
+    let client = &mut server.client();
+    assert_eq!(eval(client, "return redis.call('SELECT', 3)"), "+OK");
+    assert!(client.call("CLIENT LIST").text().contains(" db=0 "));
+}

@@ -18,6 +18,7 @@ const EMPTY: u32 = 0;
 /// What the allocator adds to a small block, with its rounding.
 const HEAP_OVERHEAD_BYTES: usize = 24;
 const CHARGE_STEP_BYTES: usize = 4096;
+const FREED_AT_ONCE: usize = 2048;
 
 pub type Root = [u32; 1 << ROOT_BITS];
 
@@ -37,7 +38,13 @@ impl Directories {
         self.charge.bytes()
     }
 
-    pub fn clear(&mut self) {
+    /// Frees some of it, and gives back any rest. It stays charged in full until then.
+    pub fn crumble(mut self) -> Option<Self> {
+        self.nested.truncate(self.nested.len().checked_sub(FREED_AT_ONCE)?);
+        Some(self)
+    }
+
+    fn clear(&mut self) {
         (self.nested, self.vacant, self.heap_bytes) = (Vec::new(), Vec::new(), 0);
         self.charge.set(0);
     }

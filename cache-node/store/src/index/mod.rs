@@ -8,9 +8,9 @@ mod table;
 
 use std::sync::Arc;
 
-use directory::Directories;
 use pool::{Pool, TableId};
 
+pub use directory::Directories;
 pub use table::{CAPACITY, Table};
 
 use crate::geometry::Geometry;
@@ -23,10 +23,11 @@ use crate::{Budget, OutOfMemory};
 const MERGE_AT: usize = 14;
 
 /// Where the index holds an address. Any insertion or removal outdates it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(8))]
 pub struct Entry {
     table: TableId,
-    index: usize,
+    index: u32,
 }
 
 pub struct Index {
@@ -44,9 +45,10 @@ impl Index {
         self.directories.bytes() + self.tables.bytes()
     }
 
-    pub fn clear(&mut self) {
-        self.directories.clear();
+    /// Gives what is slow to free.
+    pub fn clear(&mut self, budget: &Arc<Budget>) -> Directories {
         self.tables.clear();
+        std::mem::replace(&mut self.directories, Directories::new(budget))
     }
 
     #[inline(always)]
@@ -80,19 +82,34 @@ impl Index {
         place: Place,
         mut check: impl FnMut(Address) -> Option<T>,
     ) -> Option<(Entry, T)> {
-        let id = self.table_of(place.slot, place.position)?;
-        let table = self.tables.get(id);
-        for index in table.matches(place.tag) {
-            if let Some(found) = check(table.address(index)) {
-                return Some((Entry { table: id, index }, found));
+        for (entry, address) in self.candidates(place)? {
+            if let Some(found) = check(address) {
+                return Some((entry, found));
             }
         }
         None
     }
 
+    /// The entries with the place's tag.
+    #[inline(always)]
+    pub fn candidates(&self, place: Place) -> Option<impl Iterator<Item = (Entry, Address)>> {
+        let id = self.table_of(place.slot, place.position)?;
+        let table = self.tables.get(id);
+        let candidate =
+            move |index| (Entry { table: id, index: index as u32 }, table.address(index));
+        Some(table.matches(place.tag).map(candidate))
+    }
+
+    /// Whatever item has that entry now, if any has.
+    #[inline(always)]
+    pub fn address_at(&self, Entry { table, index }: Entry) -> Option<Address> {
+        let table = self.tables.has(table).then(|| self.tables.get(table))?;
+        ((index as usize) < table.len()).then(|| table.address(index as usize))
+    }
+
     #[inline]
     pub fn set(&mut self, entry: Entry, address: Address) {
-        self.tables.get_mut(entry.table).set_address(entry.index, address);
+        self.tables.get_mut(entry.table).set_address(entry.index as usize, address);
     }
 
     /// `positions_of` gives the positions of a full table's keys, in the order of its entries.
@@ -120,7 +137,7 @@ impl Index {
     #[inline]
     pub fn remove(&mut self, entry: Entry) {
         let table = self.tables.get_mut(entry.table);
-        table.remove(entry.index);
+        table.remove(entry.index as usize);
         // One of a pair that can merge is this small; the others are spared a look at theirs.
         if table.len() <= MERGE_AT / 2 {
             self.merge(entry.table);

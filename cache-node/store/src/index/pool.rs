@@ -23,6 +23,7 @@ pub struct Pool {
     geometry: Geometry,
     /// In tables, counting the room of the roots.
     len: usize,
+    first: usize,
     resident: Charge,
 }
 
@@ -30,9 +31,10 @@ impl Pool {
     pub fn new(budget: &Arc<Budget>, geometry: Geometry) -> Result<Self, OutOfMemory> {
         let bytes = budget.limit().min(MAX_TABLES * TABLE_BYTES - 2 * HUGE_PAGE_BYTES);
         let memory = Reservation::new(bytes, geometry.huge_index_from())?;
-        let roots = roots_bytes(geometry);
+        let roots = SLOTS / geometry.partitions * size_of::<Root>();
         let resident = budget.charge(geometry.index_bytes(roots));
-        Ok(Self { memory, geometry, len: roots / TABLE_BYTES, resident })
+        let first = roots / TABLE_BYTES;
+        Ok(Self { memory, geometry, len: first, first, resident })
     }
 
     #[inline(always)]
@@ -47,6 +49,11 @@ impl Pool {
 
     pub fn bytes(&self) -> usize {
         self.len * TABLE_BYTES
+    }
+
+    #[inline(always)]
+    pub fn has(&self, id: TableId) -> bool {
+        (self.first..self.len).contains(&(id as usize))
     }
 
     #[inline(always)]
@@ -88,11 +95,10 @@ impl Pool {
     }
 
     pub fn clear(&mut self) {
-        let roots = roots_bytes(self.geometry);
-        if self.bytes() > roots {
-            self.memory[..roots].fill(0);
+        if self.len > self.first {
+            self.memory[..self.first * TABLE_BYTES].fill(0);
         }
-        self.len = roots / TABLE_BYTES;
+        self.len = self.first;
     }
 
     pub fn can_trim(&self) -> bool {
@@ -106,10 +112,6 @@ impl Pool {
         self.memory.release(keep..end);
         self.resident.set(keep);
     }
-}
-
-fn roots_bytes(geometry: Geometry) -> usize {
-    SLOTS / geometry.partitions * size_of::<Root>()
 }
 
 #[inline(always)]

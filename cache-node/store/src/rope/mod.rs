@@ -66,11 +66,16 @@ impl Rope {
             let starts_before =
                 |child: &Child| child.leading == leading && child.first_entry() < bytes;
             // Counting has no branch to mispredict, and its loads do not wait for each other.
-            let before = children.iter().filter(|child| child.leading < leading).count();
+            let (mut before, mut passed) = (0, 0);
+            for child in children {
+                let is_before = usize::from(child.leading < leading);
+                (before, passed) = (before + is_before, passed + is_before * child.len);
+            }
             let is_tied = children.get(before).is_some_and(|child| child.leading == leading);
             let tied = if is_tied { children[before..].partition_point(starts_before) } else { 0 };
+            passed += children[before..before + tied].iter().map(|child| child.len).sum::<usize>();
             let at = (before + tied).saturating_sub(1);
-            index += children[..at].iter().map(|child| child.len).sum::<usize>();
+            index += passed.saturating_sub(children[at].len);
             at
         });
         let mut rest = entries.leaf;

@@ -9,6 +9,7 @@ use crate::packed;
 /// Every leaf has this capacity, so that any hole fits the next one. A larger entry has its own.
 const LEAF_BYTES: usize = 760;
 const FANOUT: usize = 24;
+const BRANCH_BYTES: usize = FANOUT * size_of::<Child>();
 /// A node, its reference counts, and the allocator's headers for it and for its body.
 const NODE_BYTES: usize = size_of::<Node>() + 40;
 
@@ -54,7 +55,7 @@ impl Node {
     fn branch(heap: &Arc<Heap>, children: &[Child]) -> Self {
         let mut branch = Vec::with_capacity(FANOUT);
         branch.extend_from_slice(children);
-        let share = heap.share(NODE_BYTES + FANOUT * size_of::<Child>());
+        let share = heap.share(NODE_BYTES + BRANCH_BYTES);
         Self { share, body: Body::Branch(branch) }
     }
 }
@@ -114,7 +115,9 @@ impl Child {
     /// A search through a body is a chain of loads, each of which would miss the CPU's cache.
     #[inline]
     pub fn prefetch(&self) {
-        prefetch_lines::<{ LEAF_BYTES.div_ceil(64) }>(std::ptr::without_provenance(self.address));
+        // The node first, or it would wait behind all of the body's lines.
+        prefetch_lines::<1>(Arc::as_ptr(&self.node).cast());
+        prefetch_lines::<{ BRANCH_BYTES.div_ceil(64) }>(std::ptr::without_provenance(self.address));
     }
 
     pub fn heap(&self) -> &Arc<Heap> {
@@ -192,8 +195,17 @@ impl Child {
             }
             Body::Branch(children) => {
                 let at = Self::holding(children, &mut index);
+                let Self { len, bytes, .. } = children[at];
                 let siblings = children[at].splice(index, removed, inserted);
-                let last = at + siblings.len();
+                let (last, child) = (at + siblings.len(), &children[at]);
+                // The usual case, which spares a look at every other child.
+                if last == at && (removed == 0 || !child.is_sparse()) {
+                    (self.len, self.bytes) =
+                        (self.len + child.len - len, self.bytes + child.bytes - bytes);
+                    self.leading = children[0].leading;
+                    self.address = children.as_ptr().addr();
+                    return siblings;
+                }
                 if children.len() + siblings.len() > FANOUT {
                     let all = [&children[..=at], &siblings, &children[at + 1..]].concat();
                     Self::branches(&share.heap, all)
@@ -218,7 +230,7 @@ impl Child {
     fn tidy(children: &mut Vec<Self>, at: usize) {
         if children[at].len == 0 {
             children.remove(at);
-        } else if children[at].eighths_used() < 3 {
+        } else if children[at].is_sparse() {
             let pairs = [at.wrapping_sub(1), at].into_iter();
             let mut merged = pairs.filter_map(|first| match children.get(first..)? {
                 [a, b, ..] if a.eighths_used() + b.eighths_used() < 6 => Some((first, a.join(b)?)),
@@ -229,6 +241,10 @@ impl Child {
                 children[first] = joined;
             }
         }
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.eighths_used() < 3
     }
 
     fn eighths_used(&self) -> usize {

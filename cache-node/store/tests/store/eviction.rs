@@ -1,7 +1,7 @@
 use rand::prelude::*;
-use ringcache_store::{Item, OutOfMemory};
+use ringcache_store::{Item, OutOfMemory, Policy};
 
-use crate::{NOW, delete, has, put, spread, store};
+use crate::{NOW, delete, has, put, spread, store, store_with};
 
 const LIMIT: usize = 16 << 20;
 
@@ -35,6 +35,23 @@ fn expired_items_are_reclaimed_without_being_read() {
 }
 
 #[test]
+fn tidying_reclaims_a_large_segment_a_part_at_a_time_and_misses_no_change_meanwhile() {
+    let store = store(1 << 30, 1, spread);
+    let keys = |store: &ringcache_store::Store| store.access(NOW).stats().keys;
+    (0..30).for_each(|key| put(&store, u32::MAX - key, 1 << 20, None, NOW));
+    (0..100_000)
+        .for_each(|key| put(&store, key, 1, Some(NOW + if key < 10 { 9000 } else { 1 }), NOW));
+    assert!(store.tidy(NOW + 1));
+    assert!((90_000..100_000).contains(&keys(&store)), "{}", keys(&store));
+    // It lies where the sweep has been.
+    put(&store, 0, 1, Some(NOW + 2), NOW + 1);
+    while store.tidy(NOW + 1) {}
+    assert_eq!(keys(&store), 40);
+    while store.tidy(NOW + 2000) {}
+    assert_eq!(keys(&store), 39);
+}
+
+#[test]
 fn what_is_read_outlives_what_is_not_at_any_size() {
     for (value_len, workers) in [(100, 1), (100, 2), (100_000, 1), (100_000, 2)] {
         let store = store(LIMIT, workers, spread);
@@ -46,6 +63,58 @@ fn what_is_read_outlives_what_is_not_at_any_size() {
         assert!(!(1..writes / 2).any(|key| has(&store, key)));
         assert!((writes - writes / 20..writes).all(|key| has(&store, key)));
     }
+}
+
+#[test]
+fn with_s3fifo_keys_that_were_read_outlast_any_scan_of_any_size() {
+    for (value_len, workers) in [(100, 1), (100, 2), (100_000, 1), (100_000, 2)] {
+        let store = store_with(Policy::S3Fifo, LIMIT, workers, spread);
+        let read = (LIMIT / 4 / 100) as u32;
+        for key in 0..read {
+            put(&store, key, 100, None, NOW);
+            assert!(store.access(NOW).get(store.key(&key.to_le_bytes())).is_some());
+        }
+        for key in read..read + (5 * LIMIT / value_len) as u32 {
+            put(&store, key, value_len, None, NOW);
+            assert!(store.budget().used() <= LIMIT);
+        }
+        assert!((0..read).all(|key| has(&store, key)), "{value_len} bytes, {workers} workers");
+    }
+}
+
+#[test]
+fn with_s3fifo_a_burst_of_writes_to_one_partition_has_the_whole_small_queue() {
+    const BURST: u32 = 1 << 24;
+    let store =
+        store_with(Policy::S3Fifo, LIMIT, 4, |key| if key[3] == 0 { spread(key) } else { 0 });
+    for key in 0..30_000 {
+        put(&store, key, 1000, None, NOW);
+        store.access(NOW).get(store.key(&key.to_le_bytes()));
+    }
+    for key in BURST..BURST + 5000 {
+        put(&store, key, 1000, None, NOW);
+        assert!(has(&store, BURST.max(key - 500)));
+    }
+}
+
+#[test]
+fn flushes_of_an_empty_store_leave_nothing_to_free() {
+    let store = store(LIMIT, 2, spread);
+    store.access(NOW).clear();
+    assert!(!store.tidy(NOW));
+}
+
+#[test]
+fn with_s3fifo_a_key_that_returns_soon_after_its_eviction_stays() {
+    let store = store_with(Policy::S3Fifo, LIMIT, 1, spread);
+    let write = |keys: std::ops::Range<u32>| keys.for_each(|key| put(&store, key, 1000, None, NOW));
+    write(0..20_000);
+    let oldest = (0..).find(|&key| has(&store, key)).unwrap();
+    write(oldest - 100..oldest);
+    write(20_000..80_000);
+    // A few of their ghosts had been overwritten.
+    assert!((oldest - 100..oldest).filter(|&key| has(&store, key)).count() > 90);
+    assert!(!(oldest..20_000).step_by(100).all(|key| has(&store, key)));
 }
 
 #[test]

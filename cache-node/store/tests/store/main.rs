@@ -6,7 +6,7 @@ mod scan;
 
 use std::collections::BTreeMap;
 
-use ringcache_store::{Config, Cursor, Item, Label, Millis, Space, Store};
+use ringcache_store::{Config, Cursor, Item, Label, Millis, Policy, Space, Store};
 
 /// In 2027, where expiries take their short form.
 const NOW: Millis = 1_800_000_000_000;
@@ -38,7 +38,17 @@ fn one_slot(_: &[u8]) -> u16 {
 }
 
 fn store(limit_bytes: usize, workers: usize, slot_of: fn(&[u8]) -> u16) -> Store {
-    Store::new(Config { limit_bytes, workers, seed: 1, slot_of, resident_bytes: || 0 }).unwrap()
+    store_with(Policy::Lru, limit_bytes, workers, slot_of)
+}
+
+fn store_with(
+    policy: Policy,
+    limit_bytes: usize,
+    workers: usize,
+    slot_of: fn(&[u8]) -> u16,
+) -> Store {
+    Store::new(Config { limit_bytes, workers, policy, seed: 1, slot_of, resident_bytes: || 0 })
+        .unwrap()
 }
 
 fn put(store: &Store, key: u32, value_len: usize, expiry: Option<Millis>, now: Millis) {

@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use ringcache_store::{
-    Effect, Item, Kind, Label, Millis, Name, Replay, Space, Store, Subscriber, packed,
+    Effect, Item, Kind, Label, Millis, Name, Policy, Replay, Space, Store, Subscriber, packed,
 };
 
-use crate::{Contents, NOW, Stored, contents, one_slot, spread, store};
+use crate::{Contents, NOW, Stored, contents, one_slot, spread, store, store_with};
 
 #[derive(Clone, Debug)]
 enum Op {
@@ -109,9 +109,15 @@ struct Run {
 }
 
 impl Run {
-    fn check(ops: &[Op], limit_bytes: usize, workers: usize, slot_of: fn(&[u8]) -> u16) {
+    fn check(
+        ops: &[Op],
+        policy: Policy,
+        limit_bytes: usize,
+        workers: usize,
+        slot_of: fn(&[u8]) -> u16,
+    ) {
         let mut run = Self {
-            store: store(limit_bytes, workers, slot_of),
+            store: store_with(policy, limit_bytes, workers, slot_of),
             replica: store(1 << 30, 1, slot_of),
             stream: Arc::default(),
             model: Contents::new(),
@@ -137,7 +143,10 @@ impl Run {
         for space in Space::databases() {
             let its = run.model.iter().filter(|((its, _), _)| *its == space);
             let expiring = its.clone().filter(|(_, stored)| stored.expiry.is_some()).count();
-            assert_eq!(run.store.access(later).keys(space), (its.count() as u64, expiring as u64));
+            assert_eq!(
+                run.store.access(later).key_counts(space),
+                (its.count() as u64, expiring as u64)
+            );
         }
     }
 
@@ -274,16 +283,21 @@ proptest! {
 
     #[test]
     fn with_room_to_spare_it_is_a_map(ops in ops(), workers in 1..4usize) {
-        Run::check(&ops, 1 << 30, workers, spread);
+        Run::check(&ops, Policy::Lru, 1 << 30, workers, spread);
     }
 
     #[test]
     fn when_full_it_is_a_map_less_what_it_reports_evicted(ops in ops(), workers in 1..3usize) {
-        Run::check(&ops, 4 << 20, workers, spread);
+        Run::check(&ops, Policy::Lru, 4 << 20, workers, spread);
+    }
+
+    #[test]
+    fn the_same_holds_with_s3fifo(ops in ops(), workers in 1..3usize) {
+        Run::check(&ops, Policy::S3Fifo, 4 << 20, workers, spread);
     }
 
     #[test]
     fn the_same_holds_with_every_key_in_one_slot(ops in ops()) {
-        Run::check(&ops, 4 << 20, 1, one_slot);
+        Run::check(&ops, Policy::Lru, 4 << 20, 1, one_slot);
     }
 }
