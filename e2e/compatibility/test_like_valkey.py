@@ -117,6 +117,12 @@ def pop_alike(theirs: Connection, words: list[str], popped: Reply) -> Reply:
     return wanted
 
 
+def shape(reply: Reply) -> object:
+    """Without the values, of which one that is drawn may be -1 and so look like a null."""
+    marker, body = reply
+    return marker if isinstance(body, bytes) else (marker, [shape(it) for it in body])
+
+
 def normal(words: list[str], reply: Reply, nested: list[list[str]] | None = None) -> object:
     name, (marker, body) = words[0], reply
     if isinstance(body, bytes):
@@ -138,6 +144,8 @@ def normal(words: list[str], reply: Reply, nested: list[list[str]] | None = None
         return marker, body
     if nested is not None:
         return [normal(words, it) for words, it in zip(nested, body, strict=False)], len(body)
+    if name in RANDOM:
+        return shape(reply)
     if name.endswith("SCAN") and len(body) == 2 and isinstance(body[1][1], list):
         return body[0], normal(words, body[1])
     elements = [normal(words, element) for element in body]

@@ -12,6 +12,11 @@ CLUSTERS = 25
 MIB = 2**20
 
 
+def is_prompt(writer: Writer) -> bool:
+    latest = [at for _, at in writer.acknowledged[-200:]]
+    return len(latest) == 200 and latest[0] > time.monotonic() - 2
+
+
 def test_25_clusters_take_under_64_mib_and_one_fails_over_on_time(kubectl: Kubectl) -> None:
     spec = {"shards": 1, "memory": "32Mi", "cpu": "20m"}
     items = [manifest(f"small{number}", spec=spec) for number in range(CLUSTERS)]
@@ -27,6 +32,9 @@ def test_25_clusters_take_under_64_mib_and_one_fails_over_on_time(kubectl: Kubec
     pods, password = cache.pods(), cache.password()
     primary = pods.pop(cache.primaries()[0])
     (replica,) = (pod["status"]["podIP"] for pod in pods.values())
+    # The kubelets and the API server keep both cores busy for a while after 50 pods have started.
+    with Writer("calm", lambda: connect(replica, REDIS_PORT, password, 0.1)) as calm:
+        wait_for("writes to be prompt", lambda: is_prompt(calm), seconds=120)
     with Writer("key", lambda: connect(replica, REDIS_PORT, password, 0.1)) as writer:
         wait_for("a write", lambda: writer.acknowledged)
         with processes.frozen(primary):
