@@ -59,8 +59,9 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream) {
             }
             let _busy = worker.busy();
             let timed = worker.latency.sample_as(|| Some("http"));
-            client.set_authenticated(is_password(worker.node, bearer_token(request.headers())));
-            let response = handle(worker, request).await;
+            let has_password = is_password(worker.node, bearer_token(request.headers()));
+            client.set_authenticated(has_password);
+            let response = handle(worker, request, has_password).await;
             timed.into_iter().for_each(|timed| worker.node.latencies.record(timed));
             Ok(response)
         });
@@ -75,13 +76,17 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream) {
     client::admit(worker, stream, TOO_MANY.into(), serve).await;
 }
 
-async fn handle(worker: &'static Worker, request: Request<Incoming>) -> Response {
+async fn handle(
+    worker: &'static Worker,
+    request: Request<Incoming>,
+    has_password: bool,
+) -> Response {
     if let Some(refusal) = browser::refusal(&worker.node.settings, request.headers()) {
         return refusal;
     }
     let is_of_counter = request.uri().path().starts_with(counters::PREFIX);
     let methods = if is_of_counter { counters::METHODS } else { "GET, HEAD, PUT, DELETE" };
-    run(worker, request).await.unwrap_or_else(|(status, message)| {
+    run(worker, request, has_password).await.unwrap_or_else(|(status, message)| {
         let mut response = text(status, message);
         response.headers_mut().extend(match status {
             StatusCode::UNAUTHORIZED => {
@@ -96,9 +101,13 @@ async fn handle(worker: &'static Worker, request: Request<Incoming>) -> Response
     })
 }
 
-async fn run(worker: &'static Worker, request: Request<Incoming>) -> Result<Response, Refusal> {
+async fn run(
+    worker: &'static Worker,
+    request: Request<Incoming>,
+    has_password: bool,
+) -> Result<Response, Refusal> {
     let (node, (head, body)) = (worker.node, request.into_parts());
-    if !is_password(node, bearer_token(&head.headers)) {
+    if !has_password {
         return Err((StatusCode::UNAUTHORIZED, "send the password as a bearer token".into()));
     }
     if let Some(name) = head.uri.path().strip_prefix(counters::PREFIX).filter(|it| !it.is_empty()) {
