@@ -19,12 +19,11 @@ pub struct View {
     pub shards: Vec<ShardView>,
     /// One for each candidate, in their order.
     pub nodes: Vec<NodeView>,
-    /// Every node that answers follows `epoch`.
-    pub converged: bool,
     pub fleet: Fleet,
     /// The one that all this was worked out for.
     pub spec: Option<Spec>,
-    /// Converged, every shard is serving, and each has the guards that the spec calls for.
+    /// Every node that answers follows `epoch`, every shard is serving, and each has the guards
+    /// that the spec calls for.
     pub whole: bool,
     /// Whole, and with no change left to make.
     pub complete: bool,
@@ -135,7 +134,7 @@ impl View {
             && all_guarded
             && shards.iter().all(|shard| shard.serving && shard.replicas_in_sync >= wanted);
         let (spec, complete) = (Some(inputs.spec.clone()), whole && is_as_specified);
-        Self { epoch, shards, nodes, converged, fleet, spec, whole, complete, informed }
+        Self { epoch, shards, nodes, fleet, spec, whole, complete, informed }
     }
 }
 

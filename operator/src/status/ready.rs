@@ -174,7 +174,6 @@ mod tests {
                 example_node("demo-0-0", Role::Primary),
                 example_node("demo-0-1", Role::Replica { in_sync: true }),
             ],
-            converged: true,
             whole: true,
             informed: true,
             ..View::default()
