@@ -16,6 +16,7 @@ pub struct Refusal(pub String);
 pub fn read(lua: &Lua, input: &mut &[u8], version: Version) -> mlua::Result<Value> {
     let named = |name: &str, value: Value| lua.create_table_from([(name, value)]).map(Value::Table);
     let string = |bytes: &[u8]| lua.create_string(bytes).map(Value::String);
+    let is_verbatim = input.starts_with(b"=");
     let value =
         resp::Value::read(input).ok_or_else(|| mlua::Error::runtime("a reply is not RESP"))?;
     let mut next = || read(lua, input, version);
@@ -23,6 +24,10 @@ pub fn read(lua: &Lua, input: &mut &[u8], version: Version) -> mlua::Result<Valu
         resp::Value::Status(text) => named("ok", string(text)?),
         resp::Value::Error(text) => named("err", string(text)?),
         resp::Value::Integer(number) => Ok(Value::Integer(number)),
+        resp::Value::Bulk(&[a, b, c, b':', ref text @ ..]) if is_verbatim => {
+            let parts = [("format", string(&[a, b, c])?), ("string", string(text)?)];
+            named("verbatim_string", Value::Table(lua.create_table_from(parts)?))
+        }
         resp::Value::Bulk(bytes) => string(bytes),
         resp::Value::Null if version == Version::Resp2 => Ok(Value::Boolean(false)),
         resp::Value::Null => Ok(Value::Nil),
