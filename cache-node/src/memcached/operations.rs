@@ -1,4 +1,4 @@
-//! What memcached's commands do. To a read, a key that holds a collection is a miss.
+//! What memcached's commands do. To a read or a touch, a key that holds a collection is a miss.
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -188,7 +188,8 @@ pub fn touch(call: &mut Call) -> Result<(), Error> {
     check_line(call, 4)?;
     let expiry =
         operations::expiry(parse_number(call.args.at(2)).ok_or(BAD_EXPIRY)?, call.store.now());
-    let Some(old) = operations::head(call) else { return fail(call, Failure::NotFound) };
+    let string = operations::head(call).filter(|it| it.label.kind == Kind::String);
+    let Some(old) = string else { return fail(call, Failure::NotFound) };
     operations::update(call, old, Head { expiry, ..old })?;
     answer(call, b"TOUCHED")
 }

@@ -26,6 +26,15 @@ fn it_shares_the_first_database_with_redis_from_any_node() {
 }
 
 #[test]
+fn a_touch_misses_a_collection_and_leaves_its_expiry_alone() {
+    let server = Server::start(&[]);
+    let (mut redis, mut client) = (server.client(), Client::connect(server.memcached));
+    assert_eq!(redis.call("SADD c member"), ":1");
+    client.expect("touch c 100|touch c -1|gat 100 c|", "NOT_FOUND|NOT_FOUND|END|");
+    assert_eq!(redis.call("TTL c"), ":-1");
+}
+
+#[test]
 fn one_client_wins_a_refill_and_tokens_outlast_a_switchover() {
     let mut local = Local::calm("1", "1", &[]);
     let [mut first, mut second] = [0, 1].map(|node| Client::connect(local.nodes[node].memcached));
