@@ -7,7 +7,7 @@ use rapidhash::v3::rapidhash_v3;
 use ringcache_control::{ShardId, quantity};
 use serde_json::to_vec;
 
-use super::{matching, overlay, pod};
+use super::{NODE_CONTAINER, matching, overlay, pod};
 use crate::cluster::Cluster;
 use crate::error::Error;
 use crate::installation::Installation;
@@ -75,8 +75,9 @@ pub fn revision_in(metadata: &ObjectMeta) -> Option<&str> {
 }
 
 pub fn memory_bytes_of(set: &StatefulSet) -> Option<u64> {
-    let container = set.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
-    quantity::parse(&container.resources.as_ref()?.limits.as_ref()?.get("memory")?.0)
+    let containers = &set.spec.as_ref()?.template.spec.as_ref()?.containers;
+    let node = containers.iter().find(|it| it.name == NODE_CONTAINER)?;
+    quantity::parse(&node.resources.as_ref()?.limits.as_ref()?.get("memory")?.0)
 }
 
 #[cfg(test)]
@@ -122,6 +123,15 @@ mod tests {
             let pod = pod::build(&Cluster::example(), ShardId(0), &installation);
             assert!(pod.containers[0].args.as_ref().unwrap().contains(&format!("--bind={wanted}")));
         }
+    }
+
+    #[test]
+    fn the_memory_is_the_nodes_though_another_container_comes_first() {
+        let cluster = Cluster::example();
+        let mut set = build(&cluster, ShardId(0), 2, &Installation::default()).unwrap();
+        let pod = set.spec.as_mut().unwrap().template.spec.as_mut().unwrap();
+        pod.containers.insert(0, Default::default());
+        assert_eq!(memory_bytes_of(&set), Some(cluster.memory_bytes));
     }
 
     #[test]
