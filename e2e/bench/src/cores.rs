@@ -28,11 +28,11 @@ impl Cores {
         &self.0[self.0.len() - 1..]
     }
 
-    pub fn all(&self) -> &[usize] {
+    pub fn without_the_loads(&self) -> &[usize] {
         &self.0[1..]
     }
 
-    /// For when there is no load.
+    /// For when there is no load, or one core is not enough.
     pub fn with_the_loads(&self) -> &[usize] {
         &self.0
     }

@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::unistd::Pid;
 
 use super::process::field;
 
@@ -47,6 +48,12 @@ impl Client {
     /// A field of `INFO replication`, or nothing.
     pub fn replication(&mut self, name: &str) -> Result<String> {
         Ok(field(&self.call(&["INFO", "replication"])?, name).unwrap_or_default().into())
+    }
+
+    /// Of the process that answers.
+    pub fn pid(&mut self) -> Result<Pid> {
+        let [pid] = self.info("server", ["process_id"])?;
+        Ok(Pid::from_raw(pid.try_into()?))
     }
 
     pub fn key_count(&mut self) -> Result<u64> {

@@ -2,6 +2,7 @@
 
 pub mod answer_loop;
 pub mod client;
+pub mod local_cluster;
 pub mod peer_cluster;
 pub mod process;
 mod programs;
@@ -11,7 +12,7 @@ pub mod tls;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -22,9 +23,6 @@ use crate::cores::Cores;
 
 /// More than any suite stores by default, so that the node evicts nothing.
 const AMPLE_MIB: u32 = 4096;
-/// The client and metrics ports of a local cluster's first node, before the offset.
-const PLAIN_PORT: u16 = 6379;
-const OTHER_PORTS: [u16; 4] = [6380, 8080, 9090, 11211];
 
 /// No persistence, no bookkeeping that can be turned off, and no threads to share the one core.
 const PEER_SETTINGS: [(&str, &str); 10] = [
@@ -111,31 +109,6 @@ impl Launcher {
         process.wait_until(|| write_to_every_shard(address)).context("starting twemproxy")?;
         Ok(Server { kind: Kind::Twemproxy, address, process })
     }
-
-    /// Starts `cache-node scale`, which ends when the change is done.
-    pub fn scale(&self, cluster: &Server, arguments: &[&str]) -> Result<Child> {
-        let mut command = Command::new(self.programs.path(Kind::Ringcache));
-        command.args(["scale", "--port", &cluster.address.port().to_string()]).args(arguments);
-        Ok(command.stdout(Stdio::null()).spawn()?)
-    }
-
-    /// Starts `cache-node local`, and waits until it takes writes.
-    pub fn start_cluster(&self, cores: &[usize], arguments: &[&str]) -> Result<Server> {
-        let port_offset = self.port_offset;
-        // Were a port taken, the load could go to whatever holds it.
-        for port in OTHER_PORTS.into_iter().chain([PLAIN_PORT]) {
-            let port = port.checked_add(port_offset).context("--port-offset is too large")?;
-            TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-                .with_context(|| format!("port {port} is not free: pass another --port-offset"))?;
-        }
-        let address = (Ipv4Addr::LOCALHOST, PLAIN_PORT + port_offset).into();
-        let mut command = tether::command(self.programs.path(Kind::Ringcache), cores);
-        let mut process = Process::spawn(
-            command.args(["local", "--port-offset", &port_offset.to_string()]).args(arguments),
-        )?;
-        process.wait_until(|| write_to_every_shard(address)).context("starting the cluster")?;
-        Ok(Server { kind: Kind::Ringcache, address, process })
-    }
 }
 
 pub fn free_address() -> Result<SocketAddr> {
@@ -203,10 +176,9 @@ fn start_peer(mut command: Command, setup: Setup) -> Started {
     }
     command.args(setup.arguments);
     let mut process = Process::spawn(&mut command)?;
-    let pid = process.pid().as_raw() as u64;
+    let pid = process.pid();
     process.wait_until(|| {
-        let [listener] = Client::connect(address)?.info("server", ["process_id"])?;
-        ensure!(listener == pid, "another server took {address}");
+        ensure!(Client::connect(address)?.pid()? == pid, "another server took {address}");
         Ok(())
     })?;
     Ok((process, address))

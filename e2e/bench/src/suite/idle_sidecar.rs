@@ -13,7 +13,7 @@ use crate::server::{Launcher, Server};
 const IDLE: Duration = Duration::from_secs(10);
 
 pub fn run(launcher: &Launcher) -> Result<()> {
-    let cluster = launcher.start_cluster(launcher.cores.all(), &["--replicas=0"])?;
+    let cluster = launcher.start_cluster(launcher.cores.without_the_loads(), &["--replicas=0"])?;
     let Server { address, process, .. } = launcher.start_sidecar(&cluster)?;
     for command in [Command::Set, Command::Get] {
         Load::connect(address, Shape::bulk(command, 64))?.sweep(0..10_000)?;

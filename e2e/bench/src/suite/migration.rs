@@ -11,6 +11,7 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::{Spread, Table, grouped, verdict};
 use crate::server::client::Client;
+use crate::server::local_cluster::cluster_port;
 use crate::server::process::{await_idle, until};
 use crate::server::{Kind, Launcher, Server, Setup};
 
@@ -34,7 +35,8 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     let arguments = ["--shards", "1", "--replicas", "0", "--memory", &memory];
     let ours = launcher.start_cluster(cores, &arguments)?;
     let theirs = Pair::start(launcher, &directory)?;
-    let keys = u32::try_from((options.mib << 21) / VALUE_BYTES)?;
+    // A move carries half of them.
+    let keys = u32::try_from(2 * (options.mib << 20) / VALUE_BYTES)?;
     for server in [&ours, &theirs.0[0]] {
         Load::connect(server.address, Shape::bulk(Command::Set, VALUE_BYTES))?.sweep(0..keys)?;
     }
@@ -50,11 +52,10 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
             launcher.scale(&ours, &["--shards", ["2", "1"][round % 2], "--rate", "0"])?;
         // A shard that has been emptied stays for some seconds, for its clients to turn elsewhere.
         let owners = format!("cluster_size:{}\r", 2 - round % 2);
-        let mut cluster_port =
-            Client::connect((ours.address.ip(), ours.address.port() + 1).into())?;
+        let mut first_node = Client::connect(cluster_port(&ours, 0))?;
         until(|| match round % 2 {
             0 => Ok(scaling.try_wait()?.is_some()),
-            _ => Ok(cluster_port.call(&["CLUSTER", "INFO"])?.contains(&owners)),
+            _ => Ok(first_node.call(&["CLUSTER", "INFO"])?.contains(&owners)),
         })?;
         let our_time = began.elapsed().as_secs_f64();
         ensure!(scaling.wait()?.success(), "scaling failed");

@@ -13,6 +13,7 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape, item};
 use crate::report::{Table, grouped, verdict};
 use crate::server::client::Client;
+use crate::server::local_cluster::cluster_port;
 use crate::server::{Kind, Launcher, Server};
 
 const VALUE_BYTES: usize = 224;
@@ -37,7 +38,8 @@ struct Run<'a> {
 
 pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     let version = launcher.programs.versions(&[Kind::Ringcache])?;
-    let cluster = launcher.start_cluster(launcher.cores.all(), &["--memory", "1Gi"])?;
+    let cluster =
+        launcher.start_cluster(launcher.cores.without_the_loads(), &["--memory", "1Gi"])?;
     Load::connect(cluster.address, Shape::bulk(Command::Set, VALUE_BYTES))?
         .sweep(0..options.keys)?;
     let run = Run { cluster: &cluster, keys: options.keys };
@@ -56,8 +58,8 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
             ensure!(scaling.wait()?.success(), "scaling to {shards} shards failed");
         }
         let primary = run.second_shards_primary()?;
-        let [pid] = Client::connect(primary)?.info("server", ["process_id"])?;
-        kill(Pid::from_raw(pid.try_into()?), Signal::SIGTERM)?;
+        let pid = Client::connect(primary)?.pid()?;
+        kill(pid, Signal::SIGTERM)?;
         run.load_until(command, leave, || Ok(is_back(primary, pid).unwrap_or(false)))?;
         eprintln!("round {} done", round + 1);
     }
@@ -108,8 +110,7 @@ impl Run<'_> {
 
     /// Its cluster port. The load goes through the first shard, whose nodes must stay.
     fn second_shards_primary(&self) -> Result<SocketAddr> {
-        let (ip, first) = (self.cluster.address.ip(), self.cluster.address.port());
-        let mut nodes = [5, 7].map(|offset| SocketAddr::new(ip, first + offset)).into_iter();
+        let mut nodes = [2, 3].map(|node| cluster_port(self.cluster, node)).into_iter();
         let is_primary =
             |node: &SocketAddr| replication(*node, "role").is_ok_and(|it| it == "master");
         nodes.find(is_primary).context("the second shard has no primary")
@@ -117,8 +118,8 @@ impl Run<'_> {
 }
 
 /// Another process is there, and is a replica with a whole copy.
-fn is_back(node: SocketAddr, former_pid: u64) -> Result<bool> {
-    let is_new = Client::connect(node)?.info("server", ["process_id"])? != [former_pid];
+fn is_back(node: SocketAddr, former_pid: Pid) -> Result<bool> {
+    let is_new = Client::connect(node)?.pid()? != former_pid;
     Ok(is_new && replication(node, "master_link_status")? == "up")
 }
 

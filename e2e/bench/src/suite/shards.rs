@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{Parser, value_parser};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use ringcache_control::tls::Identity;
@@ -15,6 +15,7 @@ use crate::load::request::Command;
 use crate::load::{Load, Shape};
 use crate::report::{Spread, Table, grouped};
 use crate::server::client::Client;
+use crate::server::local_cluster::{cluster_port, plain_port};
 use crate::server::process::{cpu_share, open_files, size_field, until};
 use crate::server::{Launcher, slots};
 
@@ -25,8 +26,8 @@ const KEYS: u32 = 2000;
 #[derive(Parser)]
 #[group(skip)]
 pub struct Options {
-    /// Each has one replica
-    #[arg(long, value_delimiter = ',', default_value = "8,64")]
+    /// Each has one replica. The first shard never fails over, so at least 2 are needed
+    #[arg(long, value_delimiter = ',', default_value = "8,64", value_parser = value_parser!(u16).range(2..))]
     shards: Vec<u16>,
 }
 
@@ -43,12 +44,12 @@ pub fn run(launcher: &Launcher, options: &Options) -> Result<()> {
     for shards in &options.shards {
         let arguments = ["--shards", &shards.to_string(), "--memory=128Mi"];
         let cluster = launcher.start_cluster(launcher.cores.with_the_loads(), &arguments)?;
-        let seed = SocketAddr::new(cluster.address.ip(), cluster.address.port() + 1);
+        let seed = cluster_port(&cluster, 0);
         let primaries = slots::by_primary(seed)?;
         // Through every node, so that each has all the links that it will ever open.
         for nth in 0..2 * shards {
-            let plain = SocketAddr::new(seed.ip(), cluster.address.port() + 2 * nth);
-            Load::connect(plain, Shape::bulk(Command::Set, 64))?.sweep(0..KEYS)?;
+            Load::connect(plain_port(&cluster, nth), Shape::bulk(Command::Set, 64))?
+                .sweep(0..KEYS)?;
         }
         let family = cluster.process.family();
         let (control, nodes) = family.split_at(1);
@@ -83,8 +84,7 @@ fn fail_over(through: SocketAddr, primary: SocketAddr, has_slot: &[bool]) -> Res
     let mut keys = (0..KEYS).map(|number| Item(number).key());
     let key =
         keys.find(|key| has_slot[Slot::of_key(key.as_bytes()).index()]).context("it has no key")?;
-    let [pid] = Client::connect(primary)?.info("server", ["process_id"])?;
-    let (pid, mut client) = (Pid::from_raw(pid.try_into()?), Client::connect(through)?);
+    let (pid, mut client) = (Client::connect(primary)?.pid()?, Client::connect(through)?);
     kill(pid, Signal::SIGSTOP)?;
     let began = Instant::now();
     // The signal takes a moment, in which it could still answer.

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use nix::unistd::Pid;
 use ringcache_control::Slot;
 
 use super::case::{Group, Protocol, command_for};
@@ -13,7 +12,8 @@ use crate::load::Endpoint;
 use crate::load::item::Item;
 use crate::load::request::Command;
 use crate::server::client::Client;
-use crate::server::{Kind, Launcher, Server, Setup, announced, free_address, slots, tls};
+use crate::server::local_cluster::cluster_port;
+use crate::server::{Kind, Launcher, Setup, announced, free_address, slots, tls};
 
 const RESP_PEERS: [Kind; 2] = [Kind::Valkey, Kind::Redis];
 const EVICTING_MIB: u32 = 256;
@@ -67,7 +67,7 @@ impl Casting<'_> {
             Stage::PlainPort => cluster(&[]),
             Stage::ClusterPort => {
                 let contender = cluster(&[])?;
-                let lanes = self.lanes_by_slot(cluster_port(&contender.servers[0]))?;
+                let lanes = self.lanes_by_slot(cluster_port(&contender.servers[0], 0))?;
                 Ok(Contender { lanes, ..contender })
             }
             Stage::Forwarding(forwarder) => self.forwarding(cluster(&["--replicas=0"])?, forwarder),
@@ -176,12 +176,12 @@ impl Casting<'_> {
                 contender.servers.push(sidecar);
             }
             Forwarder::Node => {
-                let mut lanes = self.lanes_by_slot(cluster_port(cluster))?.into_iter();
-                let own = lanes.find(|lane| lane.endpoint.address == cluster_port(cluster));
+                let first = cluster_port(cluster, 0);
+                let mut lanes = self.lanes_by_slot(first)?.into_iter();
+                let own = lanes.find(|lane| lane.endpoint.address == first);
                 lane.takes =
                     own.context("the node has no slots")?.takes.iter().map(|it| !it).collect();
-                let [pid] = Client::connect(cluster.address)?.info("server", ["process_id"])?;
-                contender.pids = vec![Pid::from_raw(pid.try_into()?)];
+                contender.pids = vec![Client::connect(cluster.address)?.pid()?];
             }
         }
         Ok(contender)
@@ -212,9 +212,4 @@ impl Casting<'_> {
         };
         Ok(slots::by_primary(node)?.into_iter().map(lane).collect())
     }
-}
-
-/// Of a local cluster's first node.
-fn cluster_port(cluster: &Server) -> SocketAddr {
-    (cluster.address.ip(), cluster.address.port() + 1).into()
 }
