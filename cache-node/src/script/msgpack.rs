@@ -15,34 +15,23 @@ use crate::limits::NESTING;
 const PACKED_DEPTH: usize = 16;
 
 pub fn library(lua: &Lua, run: &Rc<Run>) -> Result<Table> {
-    let (table, [run, all, one, several]) = (lua.create_table()?, [(); 4].map(|()| run.clone()));
+    let [for_pack, for_all, for_one, for_limit] = [(); 4].map(|()| run.clone());
     let pack = move |lua: &Lua, values: MultiValue| {
         values.front().ok_or_else(|| Error::runtime("MessagePack pack needs input."))?;
         let mut out = Vec::new();
-        values.iter().try_for_each(|value| write(&mut out, value, 0, &run))?;
-        run.memory.string(lua, &out)
+        values.iter().try_for_each(|value| write(&mut out, value, 0, &for_pack))?;
+        for_pack.memory.string(lua, &out)
     };
-    table.set("pack", lua.create_function(pack)?)?;
-    table.set(
-        "unpack",
-        lua.create_function(move |lua, bytes| Ok(unpack(lua, &all, bytes, usize::MAX, None)?.1))?,
-    )?;
-    let some = |lua: &Lua, run: &Run, bytes, most, offset| {
-        let (next, mut values) = unpack(lua, run, bytes, most, offset)?;
-        values.push_front(Value::Integer(next));
-        Ok(values)
-    };
-    table.set(
-        "unpack_one",
-        lua.create_function(move |lua, (bytes, offset)| some(lua, &one, bytes, 1, offset))?,
-    )?;
-    table.set(
-        "unpack_limit",
-        lua.create_function(move |lua, (bytes, most, offset)| {
-            some(lua, &several, bytes, most, offset)
-        })?,
-    )?;
-    Ok(table)
+    let unpack_all = move |lua: &Lua, bytes| Ok(unpack(lua, &for_all, bytes, usize::MAX, None)?.1);
+    let unpack_one = move |lua: &Lua, (bytes, offset)| unpack(lua, &for_one, bytes, 1, offset);
+    let unpack_limit =
+        move |lua: &Lua, (bytes, most, offset)| unpack(lua, &for_limit, bytes, most, offset);
+    lua.create_table_from([
+        ("pack", lua.create_function(pack)?),
+        ("unpack", lua.create_function(unpack_all)?),
+        ("unpack_one", lua.create_function(unpack_one)?),
+        ("unpack_limit", lua.create_function(unpack_limit)?),
+    ])
 }
 
 fn write(out: &mut Vec<u8>, value: &Value, depth: usize, run: &Run) -> Result<()> {
@@ -75,7 +64,7 @@ fn write(out: &mut Vec<u8>, value: &Value, depth: usize, run: &Run) -> Result<()
     Ok(written.map_err(io::Error::from)?)
 }
 
-/// Also gives the offset of what follows them, or -1 at the end.
+/// Gives the offset of what follows the values, or -1 at the end, and then the values.
 fn unpack(
     lua: &Lua,
     run: &Run,

@@ -77,11 +77,8 @@ impl<'a> Matcher<'a> {
                 [b')', rest @ ..] => return self.close(rest, at, depth),
                 [b'%', b'b', open, close, rest @ ..] => {
                     let len = balanced(&text[at..], *open, *close);
-                    self.spend(len.unwrap_or(if text.get(at) == Some(open) {
-                        text.len()
-                    } else {
-                        0
-                    }))?;
+                    let searched_in_vain = if text.get(at) == Some(open) { text.len() } else { 0 };
+                    self.spend(len.unwrap_or(searched_in_vain))?;
                     (len, rest)
                 }
                 [b'%', b'b', ..] => return Err(Error::runtime("unbalanced pattern")),
@@ -119,6 +116,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    /// Goes on with `rest` after as many of `class` as possible, or for `-`, as few.
     fn repeat(
         &mut self,
         (class, times): (&[u8], u8),
@@ -126,12 +124,11 @@ impl<'a> Matcher<'a> {
         at: usize,
         depth: usize,
     ) -> Result<Option<usize>> {
+        let is_lazy = times == b'-';
         let (mut end, last) = (at, if times == b'?' { at + 1 } else { usize::MAX });
         loop {
             self.spend(class.len())?;
-            if times == b'-'
-                && let found @ Some(_) = self.attempt(rest, end, depth + 1)?
-            {
+            if is_lazy && let found @ Some(_) = self.attempt(rest, end, depth + 1)? {
                 return Ok(found);
             }
             if end == last || !self.text.get(end).is_some_and(|&byte| is_in_class(class, byte)) {
@@ -139,7 +136,10 @@ impl<'a> Matcher<'a> {
             }
             end += 1;
         }
-        for end in (at + usize::from(times == b'+')..=end).rev().take_while(|_| times != b'-') {
+        if is_lazy {
+            return Ok(None);
+        }
+        for end in (at + usize::from(times == b'+')..=end).rev() {
             if let found @ Some(_) = self.attempt(rest, end, depth + 1)? {
                 return Ok(found);
             }
