@@ -1,7 +1,8 @@
 //! Large collections are copied, moved, counted and evicted like any key.
 
-use crate::memory::assert_peak_of_a_release_within;
-use crate::support::{Client, Local, MIB, Server, request, throughout, wait_until};
+use crate::support::{
+    Client, Local, MIB, Server, assert_peak_of_a_release_within, request, throughout, wait_until,
+};
 
 const KEYS: [&str; 4] = ["hash", "set", "sorted", "list"];
 

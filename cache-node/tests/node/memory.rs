@@ -2,28 +2,10 @@
 
 use std::io::Write;
 
-use crate::support::{Client, KIB, Local, MIB, Node, Server, Sidecar, request, wait_until};
+use crate::support::{Client, KIB, Local, MIB, Server, Sidecar, request, wait_until};
+use crate::support::{assert_peak_of_a_release_within, assert_peak_within};
 
 const KEY_BYTES: usize = 20;
-
-#[track_caller]
-fn assert_peak_within(node: &Node, limit: usize) {
-    let peak = resident(node, "VmHWM:");
-    assert!(peak <= limit, "the resident size reached {} KiB", peak / KIB);
-}
-
-/// For a test that runs much of the code, which unoptimised is three times the size of a release's.
-#[track_caller]
-pub fn assert_peak_of_a_release_within(node: &Node, limit: usize) {
-    const RELEASE_CODE_BYTES: usize = 8 * MIB;
-    assert_peak_within(node, limit + resident(node, "RssFile:").saturating_sub(RELEASE_CODE_BYTES));
-}
-
-fn resident(node: &Node, field: &str) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid)).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * KIB
-}
 
 /// Writes new keys, numbered from `next`, until they and their values make `bytes`.
 fn write(client: &mut Client, next: &mut usize, value_bytes: usize, bytes: usize) {

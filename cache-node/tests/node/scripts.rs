@@ -1,7 +1,6 @@
 //! What a script may do, and where the cluster keeps it.
 
-use crate::memory::assert_peak_of_a_release_within;
-use crate::support::{Client, Local, MIB, Reply, Server, request};
+use crate::support::{Client, Local, MIB, Reply, Server, assert_peak_of_a_release_within, request};
 
 fn eval(client: &mut Client, script: &str) -> Reply {
     client.exchange(&request!["EVAL", script, "0"])

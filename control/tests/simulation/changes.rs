@@ -41,13 +41,6 @@ impl World {
         }
     }
 
-    #[track_caller]
-    fn assert_sound(&self, seed: u64) {
-        if let Some(violation) = &self.violation {
-            panic!("seed {seed}: {violation}");
-        }
-    }
-
     fn shares(&self) -> Vec<usize> {
         self.stored.as_ref().unwrap().ring.shares(0)
     }

@@ -52,11 +52,9 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
     let (mut promoted, mut emptied, mut lent) = (0, 0, 0);
     for seed in seeds(SEEDS) {
-        let World { violation, events, .. } = run(seed, false);
-        if let Some(violation) = violation {
-            panic!("seed {seed}: {violation}");
-        }
-        for event in events {
+        let world = run(seed, false);
+        world.assert_sound(seed);
+        for event in world.events {
             promoted += u64::from(matches!(event, Event::Promoted { .. }));
             emptied += u64::from(matches!(event, Event::StartedEmpty { .. }));
             lent += u64::from(matches!(event, Event::Lent { .. }));

@@ -30,7 +30,7 @@ fn after(spec: Spec, time: Millis, fault: impl Fn(&mut World)) -> impl Iterator<
         world.clients.longest_gap = 0;
         fault(&mut world);
         world.run_for(time);
-        assert_eq!(world.violation, None, "seed {seed}");
+        world.assert_sound(seed);
         world
     })
 }

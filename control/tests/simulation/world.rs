@@ -155,6 +155,13 @@ impl World {
         self.violation.get_or_insert(format!("at {} ms, {what}", self.now));
     }
 
+    #[track_caller]
+    pub fn assert_sound(&self, seed: u64) {
+        if let Some(violation) = &self.violation {
+            panic!("seed {seed}: {violation}");
+        }
+    }
+
     pub fn send(&mut self, from: Host, to: Host, arrive: impl FnOnce(&mut Self) + 'static) {
         if !self.cuts.contains(&(from, to)) {
             let delay = self.rng.random_range(self.delay.clone());
