@@ -1,5 +1,7 @@
 //! Runs a batch's requests on this node, for as long as they belong here.
 
+use std::hint::cold_path;
+
 use ringcache_store::{Guess, Millis, Place};
 
 use crate::batch::{Args, Batch, Request};
@@ -101,10 +103,12 @@ fn answer(
     let session = &*executor.session;
     let mut checked = commands::check(request.command, args, session);
     if session.subscriptions.is_some() {
+        cold_path();
         checked = checked.and_then(|command| pubsub::admit(session, command));
     }
     let result = match checked {
         _ if session.queue.is_some() => {
+            cold_path();
             transaction::within_multi(executor, checked.and_then(refuse_in_multi), args, out)
         }
         Ok(command) => match executor.run(command, args, place, out) {
@@ -113,6 +117,7 @@ fn answer(
         },
         Err(error) => Err(error),
     };
+    cold_path();
     match result {
         Ok(()) => {}
         Err(Error::Reply(message)) => {

@@ -149,7 +149,7 @@ impl Routes {
 
     #[inline]
     pub fn serves(&self, slot: u16) -> bool {
-        self.served.contains(slot)
+        self.serves_all || self.served.contains(slot)
     }
 
     pub fn is_primary(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Runs one command: finds its keys, sees that they are here and free, and makes room.
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -56,6 +57,7 @@ impl Executor<'_> {
         match self.atomic.as_mut().and_then(|atomic| atomic.borrowed.as_mut()) {
             None => self.route(command, args, keys)?,
             Some(borrowed) => {
+                cold_path();
                 if borrowed.recall(self.store, self.session.context, (command, args, keys), out)? {
                     return Ok(());
                 }
@@ -66,6 +68,7 @@ impl Executor<'_> {
         if let Err(error) = self.attempt(command, args, keys, 0, out)
             && let Err(error) = self.recover(error, (command, args, keys), start, out)
         {
+            cold_path();
             if !matches!(error, Error::Stop(_)) {
                 self.count(command, args, keys, began);
                 self.worker.stats.failed_calls[command.index()].add(1);
@@ -110,6 +113,7 @@ impl Executor<'_> {
         }
         stats.calls[command.index()].add(1);
         if sampling.is_due() {
+            cold_path();
             sampling.take(node, command, keys, self.store.now());
         }
     }
@@ -130,6 +134,7 @@ impl Executor<'_> {
             let bytes = 2 * args.raw().len() + keys.len() * Access::ITEM_OVERHEAD_BYTES;
             self.store.make_room(room_bytes + bytes)?;
         } else if room_bytes > 0 || self.session.context.reader != NOBODY {
+            cold_path();
             self.store.make_room(room_bytes)?;
         }
         self.await_locks(command, keys)?;
@@ -153,6 +158,7 @@ impl Executor<'_> {
         })
     }
 
+    #[inline(never)]
     pub fn keys_of<'k>(
         &mut self,
         command: &Command,
@@ -192,6 +198,7 @@ impl Executor<'_> {
 
     /// A borrowed key would come back after the flush. No more are lent meanwhile, so that it gets
     /// its turn.
+    #[cold]
     fn is_flush_held_up(&mut self, command: &Command) -> bool {
         if !matches!(command.scope, Scope::Shards(_)) || self.session.context.loan != 0 {
             return false;
@@ -271,7 +278,7 @@ impl Executor<'_> {
     }
 }
 
-#[inline(never)]
+#[cold]
 pub fn track(store: &mut Access, session: &Session, keys: &[Key]) {
     let reader = [session.link.id, session.context.reader];
     keys.iter().for_each(|&key| store.track(key, reader, TRACKING_LIFE_MS));

@@ -2,7 +2,7 @@
 
 use ringcache_store::Millis;
 
-use super::{Call, Error, integer, keyword, quoted};
+use super::{Call, Error, integer, is_word, keyword, quoted};
 
 /// The ways in which commands write a moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,13 +14,13 @@ pub enum Time {
 }
 
 impl Time {
-    #[inline]
+    #[inline(always)]
     pub fn of_option(word: &[u8]) -> Option<Self> {
         match word {
-            b"ex" => Some(Self::InSeconds),
-            b"px" => Some(Self::InMillis),
-            b"exat" => Some(Self::AtSeconds),
-            b"pxat" => Some(Self::AtMillis),
+            _ if is_word(word, "ex") => Some(Self::InSeconds),
+            _ if is_word(word, "px") => Some(Self::InMillis),
+            _ if is_word(word, "exat") => Some(Self::AtSeconds),
+            _ if is_word(word, "pxat") => Some(Self::AtMillis),
             _ => None,
         }
     }

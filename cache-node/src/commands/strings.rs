@@ -7,7 +7,7 @@ use ringcache_store::{Kind, Millis};
 use super::call::check_key;
 use super::expiry::Time;
 use super::words::between;
-use super::{Call, Error, integer, keyword};
+use super::{Call, Error, integer, is_word};
 
 /// What `$length\r\n…\r\n` adds to a value, at most.
 pub const BULK_OVERHEAD_BYTES: usize = 16;
@@ -32,15 +32,15 @@ enum Lifetime<'a> {
 
 impl<'a> Lifetime<'a> {
     /// Takes in the option `word`, with its argument. An option may repeat, but not contradict.
-    #[inline]
+    #[inline(always)]
     fn update(
         &mut self,
         word: &[u8],
-        opposite: &[u8],
+        opposite: &str,
         rest: &mut impl Iterator<Item = &'a [u8]>,
     ) -> Result<(), Error> {
         *self = match (*self, Time::of_option(word)) {
-            (Self::Unsaid | Self::Opposite, None) if word == opposite => Self::Opposite,
+            (Self::Unsaid | Self::Opposite, None) if is_word(word, opposite) => Self::Opposite,
             (Self::Unsaid, Some(time)) => Self::Until(time, rest.next().ok_or(Error::SYNTAX)?),
             (Self::Until(earlier, _), Some(time)) if earlier == time => {
                 Self::Until(time, rest.next().ok_or(Error::SYNTAX)?)
@@ -113,11 +113,14 @@ pub fn set(call: &mut Call) -> Result<(), Error> {
     let (mut set, mut lifetime, mut options) =
         (Set::default(), Lifetime::Unsaid, call.args.from(3));
     while let Some(option) = options.next() {
-        match &*keyword(option) {
-            b"nx" if set.condition != Condition::IfPresent => set.condition = Condition::IfAbsent,
-            b"xx" if set.condition != Condition::IfAbsent => set.condition = Condition::IfPresent,
-            b"get" => set.replies_with_old = true,
-            word => lifetime.update(word, b"keepttl", &mut options)?,
+        if is_word(option, "nx") && set.condition != Condition::IfPresent {
+            set.condition = Condition::IfAbsent;
+        } else if is_word(option, "xx") && set.condition != Condition::IfAbsent {
+            set.condition = Condition::IfPresent;
+        } else if is_word(option, "get") {
+            set.replies_with_old = true;
+        } else {
+            lifetime.update(option, "keepttl", &mut options)?;
         }
     }
     set.expiry = lifetime.expiry(call.store.now(), "set")?;
@@ -151,7 +154,7 @@ pub fn getset(call: &mut Call) -> Result<(), Error> {
 pub fn getex(call: &mut Call) -> Result<(), Error> {
     let (key, mut lifetime, mut options) = (call.key(), Lifetime::Unsaid, call.args.from(2));
     while let Some(option) = options.next() {
-        lifetime.update(&keyword(option), b"persist", &mut options)?;
+        lifetime.update(option, "persist", &mut options)?;
     }
     let expiry = lifetime.expiry(call.store.now(), "getex")?;
     if call.reply_with_value(key)? && !matches!(lifetime, Lifetime::Unsaid) {

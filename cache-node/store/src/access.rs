@@ -108,7 +108,7 @@ impl<'s> Access<'s> {
             // Another worker may have done the chore meanwhile.
             let partition = self.partition(chosen);
             if let Some(chore) = best_of(partition) {
-                partition.run(chore, now);
+                partition.run(chore, effort, now);
                 return Some(chore);
             }
         }
@@ -239,6 +239,7 @@ impl<'s> Access<'s> {
         if self.partition(key.slot()).census.keys_in_slot(Space::LOCKS, key.slot()) == 0 {
             return None;
         }
+        std::hint::cold_path();
         self.peek(key.within(Space::LOCKS)).map(|lock| lock.value)
     }
 

@@ -110,7 +110,7 @@ impl Placer {
         Self { secrets: RapidSecrets::seed(seed), slot_of }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn place(&self, Name { space, bytes }: Name) -> Place {
         let hash = self.hash(bytes);
         let position = (hash >> 32) as u32 ^ salt(space);

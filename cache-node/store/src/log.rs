@@ -196,14 +196,17 @@ impl Log {
         head.end += size;
         head.live_bytes += size;
         head.last_write = now;
-        self.note_expiry(address, expiry);
+        head.earliest_expiry = head.earliest_expiry.min(expiry);
         address
     }
 
+    /// A later one is the usual case, and spares a look at the segment.
     #[inline]
-    pub fn note_expiry(&mut self, address: Address, expiry: Millis) {
-        let segment = self.segment_mut(address.segment());
-        segment.earliest_expiry = segment.earliest_expiry.min(expiry);
+    pub fn note_new_expiry(&mut self, address: Address, old: Millis, new: Millis) {
+        if new < old {
+            let segment = self.segment_mut(address.segment());
+            segment.earliest_expiry = segment.earliest_expiry.min(new);
+        }
     }
 
     pub fn copy(&mut self, from: Address, to: Address, size: usize) {

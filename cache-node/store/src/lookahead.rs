@@ -1,8 +1,8 @@
 //! Fetches keys from memory shortly before they are used.
 //!
 //! A lookup is a chain of three loads that each miss the CPU's cache: root, table, item. The first
-//! two are started while later keys are parsed, and the third while earlier ones run. Pacing them
-//! so matters: a CPU drops prefetches that come in a burst.
+//! two are started while later keys are parsed, and the third while earlier ones run. They go a few
+//! at a time: a lone one holds the CPU up while it misses the TLB, and of many, some are dropped.
 //!
 //! Taking a lock waits for the loads before it. So where there are several partitions, the keys of
 //! each are fetched together once all are known.
@@ -13,7 +13,9 @@ use crate::memory::prefetch_lines;
 use crate::partition::Partition;
 use crate::{Access, Guess, Place};
 
-/// The keys between starting a load and needing it.
+/// The keys whose roots, and then tables, are fetched together.
+const GROUP: usize = 8;
+/// The keys between starting to load an item and needing it.
 const DISTANCE: usize = 4;
 /// Any more would push the first ones out of the cache again, and are ignored.
 const CAPACITY: usize = 4 * Lookahead::KEYS;
@@ -32,13 +34,18 @@ impl Lookahead {
 
     #[inline(always)]
     pub fn push(&mut self, access: &mut Access, place: Place) {
-        if self.places.try_push(place).is_err() || access.store().partition_count() > 1 {
-            return;
+        if self.places.try_push(place).is_ok() && self.places.len().is_multiple_of(GROUP) {
+            self.fetch_group(access);
         }
-        let index = &access.partition(0).index;
-        index.prefetch_root(place);
-        if let Some(&earlier) = self.places.iter().nth_back(DISTANCE) {
-            index.prefetch_table(earlier);
+    }
+
+    /// The roots of the last group, and the tables of the one before.
+    #[inline(never)]
+    fn fetch_group(&self, access: &mut Access) {
+        if access.store().partition_count() == 1 {
+            let (index, mut groups) = (&access.partition(0).index, self.places.rchunks(GROUP));
+            groups.next().into_iter().flatten().for_each(|&place| index.prefetch_root(place));
+            groups.next().into_iter().flatten().for_each(|&place| index.prefetch_table(place));
         }
     }
 
@@ -69,7 +76,7 @@ impl Lookahead {
         items.clear();
         if access.store().partition_count() == 1 {
             let partition = access.partition(0);
-            let latest = &places[places.len().saturating_sub(DISTANCE)..];
+            let latest = &places[(places.len() / GROUP).saturating_sub(1) * GROUP..];
             latest.iter().for_each(|&place| partition.index.prefetch_table(place));
             items.extend(places.iter().map(|&place| guess(partition, place)));
         } else {

@@ -43,7 +43,7 @@ pub enum Chore {
     TrimHeap,
     TrimIndex,
     Release { segment: SegmentId },
-    Sweep { due: Millis, segment: SegmentId, steps: usize },
+    Sweep { due: Millis, segment: SegmentId },
     Compact { dead_permille: Reverse<usize>, segment: SegmentId },
     Evict { is_last_resort: bool, written: u64, segment: SegmentId },
 }
@@ -73,13 +73,9 @@ impl Partition {
             if segment.live_bytes == 0 {
                 Some(Chore::Release { segment: id })
             } else if may_sweep && segment.sweep_from.is_some() {
-                Some(Chore::Sweep { due: 0, segment: id, steps: effort.sweep_steps })
+                Some(Chore::Sweep { due: 0, segment: id })
             } else if may_sweep && segment.earliest_expiry <= now && rested {
-                Some(Chore::Sweep {
-                    due: segment.earliest_expiry,
-                    segment: id,
-                    steps: effort.sweep_steps,
-                })
+                Some(Chore::Sweep { due: segment.earliest_expiry, segment: id })
             } else if dead_permille >= effort.dead_permille
                 && Some(id) != self.log.head(segment.queue)
             {
@@ -102,7 +98,7 @@ impl Partition {
     }
 
     /// Works on one segment at most.
-    pub fn run(&mut self, chore: Chore, now: Millis) {
+    pub fn run(&mut self, chore: Chore, effort: Effort, now: Millis) {
         match chore {
             Chore::EmptyTrash => {
                 if let Some(trash) = self.trash.pop() {
@@ -112,7 +108,7 @@ impl Partition {
             Chore::TrimHeap => self.heap.trim(),
             Chore::TrimIndex => self.index.tables.trim(),
             Chore::Release { segment } => self.log.release(segment),
-            Chore::Sweep { segment, steps, .. } => self.sweep(segment, steps, now),
+            Chore::Sweep { segment, .. } => self.sweep(segment, effort.sweep_steps, now),
             Chore::Compact { segment, .. } => self.compact(segment, now),
             Chore::Evict { segment, .. } => self.evict(segment, now),
         }

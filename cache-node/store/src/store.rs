@@ -177,7 +177,7 @@ impl Store {
         for partition in 0..self.partition_count() {
             let mut partition = self.lock(partition);
             while !partition.trash.is_empty() {
-                partition.run(Chore::EmptyTrash, now);
+                partition.run(Chore::EmptyTrash, Effort::BACKGROUND, now);
             }
         }
     }

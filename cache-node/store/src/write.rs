@@ -159,7 +159,7 @@ impl Partition {
         let address = match old {
             Some(old) if old.header.size == header.size => {
                 self.free_blob(&old);
-                self.log.note_expiry(old.address, expiry);
+                self.log.note_new_expiry(old.address, old.header.expiry, expiry);
                 old.address
             }
             Some(old) => {
@@ -210,7 +210,7 @@ impl Partition {
             Header::new(stub | self.next_heat(&old), key.name(), stored.len(), expiry, label);
         if header.size == old.header.size {
             header.write(self.log.item_mut(old.address), label);
-            self.log.note_expiry(old.address, expiry);
+            self.log.note_new_expiry(old.address, old.header.expiry, expiry);
             let change = i64::from(expiry != NEVER) - i64::from(old.header.expiry != NEVER);
             self.census.add_expiring(key.space(), change);
             return Ok(Found { header, ..old });
