@@ -79,8 +79,10 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
         };
         tokio::select! {
             () = leaving => {}
-            _ = interrupt.recv() => {}
-            _ = tokio::io::copy(&mut stdin, &mut sink), if args.exit_with_stdin => {}
+            _ = interrupt.recv() => info!("interrupted"),
+            _ = tokio::io::copy(&mut stdin, &mut sink), if args.exit_with_stdin => {
+                info!("standard input has closed");
+            }
         }
         Ok(())
     })

@@ -29,7 +29,9 @@ pub struct Managed {
 
 impl Cluster {
     pub fn new() -> Self {
-        Self { authority: Authority::generate().unwrap(), locks: TempDir::new().unwrap() }
+        // In memory, as in a pod: a node answers no probe while it writes its lock file.
+        let locks = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        Self { authority: Authority::generate().unwrap(), locks }
     }
 
     /// It has no role until it is given a topology. Nodes of one name share a lock file, as in a pod.

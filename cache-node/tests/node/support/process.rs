@@ -29,10 +29,10 @@ impl Process {
             .stderr(writer)
             .spawn()
             .unwrap();
-        let (sender, output) = mpsc::channel();
+        let (pid, (sender, output)) = (child.id(), mpsc::channel());
         let lines = BufReader::new(reader).lines().map_while(Result::ok);
         // Printed, so that a test that fails shows the log.
-        let mut lines = lines.inspect(|line| println!("{line}"));
+        let mut lines = lines.inspect(move |line| println!("{pid}: {line}"));
         std::thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
         Self { child, output }
     }
@@ -63,11 +63,17 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        // One that is silent may have ended, be stopped, or wait for a disk.
+        if std::thread::panicking() {
+            let waits_in = std::fs::read_to_string(format!("/proc/{}/wchan", self.pid()));
+            println!("{}: exit {:?}, waiting in {waits_in:?}", self.pid(), self.child.try_wait());
+        }
         self.kill();
     }
 }
 
 pub fn signal(name: &str, pid: u32) {
+    println!("{pid}: is sent {name}");
     let kill = Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status();
     assert!(kill.unwrap().success());
 }
