@@ -98,9 +98,7 @@ impl Watch<'_> {
         let (mut cpu, mut faults) = (cpu_time(&[self.pid])?, page_faults(self.pid)?);
         for batch in 1.. {
             let sent = Instant::now();
-            if load.run(&mut [items.by_ref().take(PIPELINE)], Duration::MAX, None)? == 0
-                || (batch % BATCHES_PER_LOOK == 0 && is_over()?)
-            {
+            if load.run(&mut [items.by_ref().take(PIPELINE)], Duration::MAX, None)? == 0 {
                 break;
             }
             let (waited, before) =
@@ -109,6 +107,9 @@ impl Watch<'_> {
             (longest, longest_cpu) = (longest.max(waited), longest_cpu.max(own));
             if std::mem::replace(&mut faults, page_faults(self.pid)?) == faults {
                 faultless = faultless.max(own);
+            }
+            if batch % BATCHES_PER_LOOK == 0 && is_over()? {
+                break;
             }
         }
         let took = format!("{:.1} s", began.elapsed().as_secs_f64());
