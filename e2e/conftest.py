@@ -35,6 +35,12 @@ def written(cache: Cache) -> keys.Items:
     return written
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Short tests come last, so that the clusters finish together."""
+    short = ("test_install", "test_sidecar_chart", "test_spec", "test_strangers")
+    items.sort(key=lambda item: item.path.stem in short)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Function,

@@ -11,7 +11,6 @@ ROOT = Path(__file__).parents[2]
 
 def test_p99_is_under_10_ms(cache: Cache) -> None:
     bench = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/ringcache-bench"
-    assert bench.exists(), "first run: cargo build --release --package ringcache-bench"
     report = subprocess.check_output(
         [bench, "steady", f"{cache.host()}:{REDIS_PORT}"],
         env={"RINGCACHE_PASSWORD": cache.password()},

@@ -1,13 +1,29 @@
 """Calls kubectl."""
 
+import atexit
 import json
 import subprocess
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
+from http.client import HTTPConnection
 from typing import Any
+from urllib.parse import urlencode
 from uuid import uuid4
 
 Object = dict[str, Any]
+
+TIMEOUT_SECONDS = 180
+# Tests poll these, and a new kubectl for each read would take much of a core.
+POLLED = {
+    "cacheclusters": "apis/ringcache.dev/v1alpha1",
+    "endpointslices": "apis/discovery.k8s.io/v1",
+    "leases": "apis/coordination.k8s.io/v1",
+    **dict.fromkeys(("configmaps", "events", "pods", "secrets", "services"), "api/v1"),
+}
+SELECTORS = {"--selector": "labelSelector", "--field-selector": "fieldSelector"}
 
 
 class KubectlError(Exception):
@@ -20,7 +36,9 @@ class Kubectl:
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         command = ["kubectl", "--namespace", self.namespace, *arguments]
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=180)
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
+        )
         if done.returncode != 0:
             raise KubectlError(done.stderr)
         return done.stdout
@@ -31,10 +49,16 @@ class Kubectl:
         return applied
 
     def get(self, kind: str, name: str) -> Object:
+        if f"{kind}s" in POLLED:
+            return self._read(f"{kind}s", f"/{name}")
         found: Object = json.loads(self.run("get", kind, name, "--output=json"))
         return found
 
     def items(self, kinds: str, *options: str) -> list[Object]:
+        if kinds in POLLED:
+            pairs = (option.split("=", 1) for option in options)
+            query = urlencode({SELECTORS[flag]: value for flag, value in pairs})
+            return list(self._read(kinds, f"?{query}")["items"])
         items: list[Object] = json.loads(self.run("get", kinds, "--output=json", *options))["items"]
         return items
 
@@ -44,6 +68,28 @@ class Kubectl:
     def metrics_of(self, pod: str) -> str:
         path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}:9090/proxy/metrics"
         return self.run("get", f"--raw={path}")
+
+    def _read(self, kinds: str, rest: str) -> Object:
+        with closing(HTTPConnection("127.0.0.1", _proxy_port(), TIMEOUT_SECONDS)) as api:
+            api.request("GET", f"/{POLLED[kinds]}/namespaces/{self.namespace}/{kinds}{rest}")
+            response = api.getresponse()
+            text = response.read().decode()
+        if response.status != HTTPStatus.OK:
+            raise KubectlError(text)
+        found: Object = json.loads(text)
+        # As kubectl does.
+        for each in found.get("items", [found]):
+            each["metadata"].pop("managedFields", None)
+        return found
+
+
+@cache
+def _proxy_port() -> int:
+    command = ["kubectl", "proxy", "--port=0", "--reject-methods=^(POST|PUT|PATCH|DELETE)$"]
+    proxy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    atexit.register(proxy.kill)
+    assert proxy.stdout
+    return int(proxy.stdout.readline().rpartition(":")[2])
 
 
 def in_new_namespace() -> Iterator[Kubectl]:

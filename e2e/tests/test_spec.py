@@ -116,9 +116,9 @@ def test_clients_are_taken_only_as_a_network_policy_would_take_them(kubectl: Kub
         (manifest("1cache"), "start with a letter"),
     ],
 )
-def test_a_bad_manifest_is_refused(kubectl: Kubectl, bad: Object, message: str) -> None:
+def test_a_bad_manifest_is_refused(bad: Object, message: str) -> None:
     with pytest.raises(KubectlError, match=message):
-        kubectl.apply(bad)
+        Kubectl().apply(bad)
 
 
 def test_the_longest_name_works_with_the_least_memory_and_no_replica(kubectl: Kubectl) -> None:
