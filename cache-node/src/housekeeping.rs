@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::forward::copies;
 use crate::limits::UNCOUNTED_BYTES;
-use crate::node::{Node, resident_bytes};
+use crate::node::Node;
+use crate::process::resident_bytes;
 use crate::worker::Worker;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -27,7 +28,7 @@ pub async fn run(worker: &'static Worker) {
         worker.stats.unauthenticated_connections.add(node.clients.close_strangers());
         crate::memcached::flush_if_due(node);
         node.store.forget_old_watches(now);
-        node.store.invalidate_expired(crate::node::now());
+        node.store.invalidate_expired(crate::clock::now());
         // It would not hear of writes.
         if node.fence.remaining().is_none() && !copies::is_current(node, &worker.routes()) {
             node.store.invalidate_all();

@@ -11,6 +11,7 @@ mod buffer;
 mod cgroup;
 mod cli;
 mod client;
+mod clock;
 mod collection;
 mod commands;
 mod credentials;

@@ -76,6 +76,8 @@ const _: () = assert!(LOCK_LIFE.as_millis() > LOCK_GATHERING.as_millis() + SCRIP
 pub const LOCK_GATHERING: Duration = Duration::from_millis(400);
 /// A script is stopped after this. It must end while its locks last, and blocks its worker.
 pub const SCRIPT_TIME: Duration = Duration::from_secs(1);
+/// That a function may return to a script: Lua's stack has room for no more.
+pub const LUA_STACK_VALUES: usize = 7900;
 /// While a flush waits for borrowed keys to return, no more are lent for this long.
 pub const LOCK_HOLDOFF_MS: Millis = 20;
 /// After this a `WATCH` counts as broken. Its owner cannot know that the client has gone.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rapidhash::v3::rapidhash_v3;
@@ -13,12 +13,14 @@ use ringcache_store::{Budget, Config, Millis, OutOfMemory, Policy, Store};
 use tokio::sync::{Semaphore, watch};
 
 use crate::client::Clients;
+use crate::clock::{copy_time, now};
 use crate::commands::split_counters;
 use crate::credentials::{Passwords, tls};
 use crate::fencing::Fence;
 use crate::hot_keys::HotKeys;
 use crate::latency::Latencies;
-use crate::limits::{COPY_GRACE_MS, Limits, REPLY_BATCH_BYTES};
+use crate::limits::{Limits, REPLY_BATCH_BYTES};
+use crate::process::resident_bytes;
 use crate::pubsub::Hub;
 use crate::replication::{Backlog, CopyState};
 use crate::routes::Routes;
@@ -269,22 +271,4 @@ impl Node {
         let is_importing = |shard| routes.topology()?.move_of(shard).filter(|it| it.to == shard);
         if shard.is_some_and(|shard| is_importing(shard).is_none()) { now() } else { copy_time() }
     }
-}
-
-/// Without the pages of files, such as the program's own.
-pub fn resident_bytes() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
-    kib.and_then(|kib| kib.trim().parse::<usize>().ok()).unwrap_or(0) << 10
-}
-
-/// The time by which a copy judges expiry. See [`COPY_GRACE_MS`].
-pub fn copy_time() -> Millis {
-    now().saturating_sub(COPY_GRACE_MS)
-}
-
-#[inline]
-pub fn now() -> Millis {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    elapsed.as_secs() * 1000 + Millis::from(elapsed.subsec_millis())
 }

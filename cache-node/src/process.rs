@@ -1,4 +1,4 @@
-//! What the start of a node and of a sidecar have in common.
+//! What the processes of a node and of a sidecar have in common.
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -50,6 +50,13 @@ pub fn start_node(
     pubsub::start(node);
     tracking::start(node);
     Ok(node)
+}
+
+/// Without the pages of files, such as the program's own.
+pub fn resident_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    kib.and_then(|kib| kib.trim().parse::<usize>().ok()).unwrap_or(0) << 10
 }
 
 pub struct Signals {

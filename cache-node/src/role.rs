@@ -8,8 +8,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
+use crate::clock::now;
 use crate::fencing::gossip;
-use crate::node::{Node, now};
+use crate::node::Node;
 use crate::replication;
 use crate::routes::Routes;
 use crate::sweep::{empty_slots, empty_slots_gently};

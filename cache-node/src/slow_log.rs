@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ringcache_protocol::resp::Reply;
 
 use crate::batch::Args;
-use crate::node::now;
+use crate::clock::now;
 use crate::session::Session;
 
 pub const SLOW: Duration = Duration::from_millis(10);

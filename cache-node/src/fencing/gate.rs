@@ -8,9 +8,9 @@ use std::time::Duration;
 use ringcache_store::Millis;
 
 use crate::batch::{Batch, Request};
+use crate::clock::now;
 use crate::commands::{Kind, Scope};
 use crate::execute::{self, Stop};
-use crate::node::now;
 use crate::outlet::Outlet;
 use crate::routes::Role;
 use crate::session::{Port, Session};

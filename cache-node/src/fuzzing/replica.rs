@@ -4,7 +4,7 @@ use ringcache_store::{Effect, Kind, Label, Name, Recipe, Space, packed};
 
 use super::pipe::Pipe;
 use super::{Choices, rig};
-use crate::node::now;
+use crate::clock::now;
 use crate::replication::Incoming;
 
 const KEYS: [&[u8]; 3] = [b"a", b"b", b""];

@@ -7,9 +7,10 @@ use std::sync::mpsc;
 use ringcache_control::tls::Identity;
 use ringcache_control::{BootId, ClientAddress, ClusterId, Member, Ring, Shard, Topology};
 
+use crate::clock::now;
 use crate::fencing::Fence;
 use crate::limits::MIN_MEMORY_BYTES;
-use crate::node::{Node, Settings, now};
+use crate::node::{Node, Settings};
 use crate::worker::Worker;
 use crate::{process, role};
 

@@ -9,9 +9,10 @@ use rapidhash::RapidHashMap;
 use ringcache_store::{Budget, Charge, Key, Millis, Space};
 
 use super::HotKey;
+use crate::clock::now;
 use crate::commands::split_counters::as_part;
 use crate::commands::{Command, Kind, Scope};
-use crate::node::{Node, now};
+use crate::node::Node;
 
 /// Rates are over the window that is open and the one before it.
 const WINDOW_MS: Millis = 2000;

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use ringcache_protocol::memcached::text::parse_number;
 use ringcache_store::{Item, Kind, Label, Millis, Space};
 
+use crate::clock::now;
 use crate::commands::{Call, Error, write_at};
-use crate::node::{Node, now};
+use crate::node::Node;
 
 /// A longer time is a moment since 1970.
 const LONGEST_RELATIVE_SECONDS: i64 = 30 * 24 * 60 * 60;

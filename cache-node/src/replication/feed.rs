@@ -17,8 +17,8 @@ use super::{
     END, HEARTBEAT, HEARTBEAT_EVERY, IMPORTED, NO_OFFSET, Position, SILENCE, SYNCED, mark,
 };
 use crate::buffer::Buffer;
+use crate::clock::now;
 use crate::limits::REPLY_BATCH_BYTES;
-use crate::node::now;
 use crate::peer::{self, Stream, Welcome, frame};
 use crate::routes::first_within;
 use crate::worker::Worker;

@@ -12,8 +12,9 @@ use tracing::warn;
 
 use super::{END, HEARTBEAT, IMPORTED, NO_OFFSET, SILENCE, SYNCED};
 use crate::buffer::Buffer;
+use crate::clock::copy_time;
 use crate::limits::REPLY_BATCH_BYTES;
-use crate::node::{Node, copy_time};
+use crate::node::Node;
 use crate::peer::Stream;
 
 /// Clients get their turn after this much.

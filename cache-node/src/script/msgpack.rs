@@ -9,6 +9,7 @@ use rmp::{Marker, decode, encode};
 use super::interpreter::Run;
 use super::json::sequence_shape;
 use super::memory::VALUE_BYTES;
+use crate::limits::LUA_STACK_VALUES;
 use crate::limits::NESTING;
 
 /// As in Redis, a table deeper than this is packed as nil.
@@ -72,14 +73,12 @@ fn unpack(
     most: usize,
     offset: Option<usize>,
 ) -> Result<(i64, MultiValue)> {
-    /// Lua's stack has room for no more.
-    const MOST_VALUES: usize = 7900;
     let (bytes, mut values) = (bytes.as_bytes(), MultiValue::new());
     let mut rest = bytes
         .get(offset.unwrap_or(0)..)
         .ok_or_else(|| Error::runtime("the offset is past the input"))?;
     while !rest.is_empty() && values.len() < most {
-        if values.len() == MOST_VALUES {
+        if values.len() == LUA_STACK_VALUES {
             return Err(Error::runtime(
                 "too many return values at once; use unpack_one or unpack_limit instead.",
             ));

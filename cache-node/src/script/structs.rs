@@ -5,9 +5,7 @@ use std::rc::Rc;
 use mlua::{Error, Lua, LuaString, MultiValue, Result, Table, Value};
 
 use super::interpreter::Run;
-
-/// Lua's stack has room for no more values.
-const MOST_FIELDS: usize = 7900;
+use crate::limits::LUA_STACK_VALUES;
 
 #[derive(Clone, Copy)]
 enum Field {
@@ -79,7 +77,7 @@ fn parse(mut format: &[u8]) -> Result<Vec<(Field, bool)>> {
             }
         };
         fields.push((field, is_big));
-        if fields.len() > MOST_FIELDS {
+        if fields.len() > LUA_STACK_VALUES {
             return Err(Error::runtime("too many fields"));
         }
     }

@@ -13,9 +13,10 @@ use super::changes::{Changes, Recorder};
 use super::loan::Loan;
 use super::{Job, watches};
 use crate::buffer::Buffer;
+use crate::clock::now;
 use crate::commands::{Error, Executor};
 use crate::limits::HOLD;
-use crate::node::{Node, now};
+use crate::node::Node;
 use crate::session::Session;
 use crate::worker::Worker;
 
