@@ -197,7 +197,9 @@ pub fn set(call: &mut Call) -> Result<(), Error> {
 pub fn delete(call: &mut Call) -> Result<(), Error> {
     let flags = Flags::parse(call, call.args.from(2))?;
     let (compare, expiry) = (flags.number(b'C')?, flags.expiry(b'T')?);
+    // A collection cannot be stale or empty, so it is deleted.
     let kept = operations::head(call)
+        .filter(|it| it.label.kind == Kind::String)
         .filter(|it| it.matches(compare) && (flags.has(b'I') || flags.has(b'x')));
     let Some(mut old) = kept else {
         let outcome = operations::delete(call, compare);

@@ -94,8 +94,9 @@ impl Writer<'_, '_> {
             && let (Value::String(format), Value::String(text)) =
                 (field(&parts, "format"), field(&parts, "string"))
         {
-            self.reply
-                .verbatim(*format.as_bytes().first_chunk().unwrap_or(b"txt"), &text.as_bytes());
+            let format = format.as_bytes();
+            let padded = std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' '));
+            self.reply.verbatim(padded, &text.as_bytes());
         } else if let Value::Table(map) = field(table, "map") {
             for (key, value) in map.pairs::<Value, Value>().flatten() {
                 self.write(&key, depth).and_then(|()| self.write(&value, depth))?;

@@ -35,6 +35,15 @@ fn a_touch_misses_a_collection_and_leaves_its_expiry_alone() {
 }
 
 #[test]
+fn invalidating_a_collection_deletes_it() {
+    let server = Server::start(&[]);
+    let (mut redis, mut client) = (server.client(), Client::connect(server.memcached));
+    assert_eq!(redis.call("HSET c field value"), ":1");
+    client.expect("md c I T30|", "HD|");
+    assert_eq!(redis.call("EXISTS c"), ":0");
+}
+
+#[test]
 fn one_client_wins_a_refill_and_tokens_outlast_a_switchover() {
     let mut local = Local::calm("1", "1", &[]);
     let [mut first, mut second] = [0, 1].map(|node| Client::connect(local.nodes[node].memcached));
