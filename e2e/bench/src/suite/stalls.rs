@@ -43,7 +43,6 @@ pub fn run(launcher: &Launcher, &Options { keys }: &Options) -> Result<()> {
     let node =
         launcher.start_cluster(launcher.cores.one(), &["--shards=1", "--replicas=0", &memory])?;
     let mut client = Client::connect(node.address)?;
-    let [pid] = client.info("server", ["process_id"])?;
     let table = Table::new([
         "during",
         "which took",
@@ -52,7 +51,7 @@ pub fn run(launcher: &Launcher, &Options { keys }: &Options) -> Result<()> {
         "with no page fault",
         "target",
     ]);
-    let mut watch = Watch { node: &node, pid: Pid::from_raw(pid.try_into()?), table };
+    let mut watch = Watch { node: &node, pid: client.pid()?, table };
     let few = || item::uniform(1000, 0);
     let mut is_empty = || anyhow::Ok(client.info("memory", ["used_memory"])?[0] < EMPTY_BYTES);
 

@@ -28,6 +28,7 @@ fn of_size((len, keys): (usize, u32)) -> Vec<Group> {
         let (fill, cells) = (work(fill, filled), cells.collect());
         (has_values || is_first).then_some(Group { name, stage: Stage::Alone, value_bytes: len, keys, fill, cells })
     };
+    let any = |bytes| "?".repeat(bytes);
     let five = |each: &str| String::from_iter((0..5).map(|nth| each.replace('N', &nth.to_string())));
     [
         family("several keys", (&format!("MSET{}", five(" N%k %v")), "+OK|"), &[
@@ -62,6 +63,10 @@ fn of_size((len, keys): (usize, u32)) -> Vec<Group> {
             ("ZADD, ZREM", "ZADD sorted %n x%k; ZREM sorted x%k", ":?|:?|"),
         ]),
         family("small lists", ("RPUSH %k %v %v %v", ":3|"), &[("RPUSH, LPOP", "RPUSH %k %v; LPOP %k", ":?|%b")]),
+        // The reply to a bare push would grow longer with the list.
+        family("a large list", ("EVAL redis.call('RPUSH',KEYS[1],ARGV[1]) 1 list %v", "$-1|"), &[
+            ("RPUSH, LPOP", "RPUSH list %v; LPOP list", &format!(":{}|${len}|{}|", any(keys.to_string().len()), any(len))),
+        ]),
         family("transactions", ("SET %k %v", "+OK|"), &[
             ("MULTI, SET, EXPIRE, EXEC", "MULTI; SET %k %v; EXPIRE %k 3600; EXEC", "+OK|+QUEUED|+QUEUED|*2|+OK|:1|"),
         ]),

@@ -23,8 +23,8 @@ const PATIENT: &str = "--failover-timeout-ms=5000";
 #[derive(Clone, Copy)]
 pub enum Stage {
     Alone,
-    /// Each has the same limit, and is full.
-    Evicting,
+    /// Each has the same limit, and is full. The node has this policy.
+    Evicting(&'static str),
     /// A primary and its replica.
     Replicated,
     Tls,
@@ -60,7 +60,8 @@ impl Casting<'_> {
             anyhow::Ok(Contender::of(vec![cluster], Protocol::Resp))
         };
         match self.group.stage {
-            Stage::Alone | Stage::Evicting => self.alone(Kind::Ringcache, &[]),
+            Stage::Alone => self.alone(Kind::Ringcache, &[]),
+            Stage::Evicting(policy) => self.alone(Kind::Ringcache, &["--eviction-policy", policy]),
             Stage::Replicated => cluster(&["--shards=1", "--memory=4Gi"]),
             Stage::Tls => self.with_tls(Kind::Ringcache),
             Stage::TwoWorkers => self.alone(Kind::Ringcache, &["--workers", "2"]),
@@ -79,7 +80,7 @@ impl Casting<'_> {
         let each =
             |start: &dyn Fn(Kind) -> Result<Contender>| RESP_PEERS.into_iter().map(start).collect();
         match group.stage {
-            Stage::Alone | Stage::Evicting => {
+            Stage::Alone | Stage::Evicting(_) => {
                 let kinds = [Kind::Valkey, Kind::Redis, Kind::Memcached, Kind::Limit].into_iter();
                 let has_work = |&kind: &Kind| {
                     group
@@ -131,7 +132,7 @@ impl Casting<'_> {
         let of_loop =
             format!("--request-bytes={}", Command::Set.request(value_bytes).bytes().len());
         let setup = Setup {
-            limit_mib: matches!(stage, Stage::Evicting).then_some(EVICTING_MIB),
+            limit_mib: matches!(stage, Stage::Evicting(_)).then_some(EVICTING_MIB),
             has_every_core: matches!(stage, Stage::TwoWorkers),
             arguments: if kind == Kind::Limit { &[&of_loop] } else { arguments },
         };

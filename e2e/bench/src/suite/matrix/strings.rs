@@ -3,6 +3,7 @@
 use super::case::{Cell, Draw, Group, Protocol, Work, size_name};
 use super::protocols::{self, Pair};
 use super::stage::{Forwarder, Stage};
+use crate::load::item::COMPANIONS;
 use crate::load::request::Command;
 
 const USUAL: usize = 64;
@@ -15,7 +16,7 @@ const SMALL_TARGET: f64 = 2.5;
 
 pub fn groups() -> Vec<Group> {
     let mut groups = Vec::from(SIZES.map(by_resp));
-    groups.extend([SIZES[1], SIZES[3]].into_iter().flat_map(by_memcached));
+    groups.extend(SIZES[..4].iter().copied().flat_map(by_memcached));
     groups.extend([SIZES[1], SIZES[3]].map(by_http));
     groups.extend(on_other_stages());
     groups
@@ -36,19 +37,27 @@ fn fill(len: usize) -> Work {
     set.work
 }
 
+fn multi_get(keys: usize, len: usize) -> Command {
+    let (request, reply) = (" %k%+".repeat(keys), "%b%+".repeat(keys));
+    Command::resp(&format!("MGET{request}"), &format!("*{keys}|{reply}"), len)
+}
+
 fn size_target(len: usize) -> f64 {
     if len <= SMALL_BYTES { SMALL_TARGET } else { 1.0 }
+}
+
+/// With small values, it is also compared with the limit.
+fn unpipelined(mut cell: Cell, len: usize) -> Cell {
+    cell.work.extend((len <= SMALL_BYTES).then_some((Protocol::Acknowledgement, Command::Set)));
+    Cell { pipeline: 1, target: 1.0, ..cell }
 }
 
 fn by_resp((len, keys): (usize, u32)) -> Group {
     let mut cells = Vec::new();
     let mut add = |pipeline, connections, draw| {
-        cells.extend(both(len).map(|mut cell| {
-            if pipeline == 1 && len <= SMALL_BYTES {
-                cell.work.push((Protocol::Acknowledgement, Command::Set));
-            }
-            let target = if pipeline == 1 { 1.0 } else { size_target(len) };
-            Cell { pipeline, connections, draw, target, ..cell }
+        cells.extend(both(len).map(|cell| {
+            let cell = Cell { pipeline, connections, draw, target: size_target(len), ..cell };
+            if pipeline == 1 { unpipelined(cell, len) } else { cell }
         }));
     };
     if len < 64 << 10 {
@@ -63,9 +72,8 @@ fn by_resp((len, keys): (usize, u32)) -> Group {
         for (pipeline, connections) in [(32, 1), (1, 1), (32, 2000), (1, 2000)] {
             add(pipeline, connections, Draw::Uniform);
         }
-        let (request, reply) = (format!("MGET{}", " %k%+".repeat(100)), "%b%+".repeat(100));
         let work = vec![
-            (Protocol::Resp, Command::resp(&request, &format!("*100|{reply}"), len)),
+            (Protocol::Resp, multi_get(100, len)),
             (Protocol::Memcached, protocols::text_multi_get(100, len)),
         ];
         cells.push(Cell { pipeline: 1, target: 2.0, ..Cell::new("MGET of 100", work) });
@@ -78,14 +86,18 @@ fn by_memcached((len, keys): (usize, u32)) -> [Group; 2] {
     let work = |command| vec![(Protocol::Memcached, command)];
     let cell = |name, command| Cell { target: size_target(len), ..Cell::new(name, work(command)) };
     let (text, meta, binary) = (protocols::text(len), protocols::meta(len), protocols::binary(len));
-    let cells = vec![
+    let mut cells = vec![
         cell("get", text.get),
         cell("set", text.set),
         cell("mg", meta.get),
         cell("ms", meta.set),
-        Cell { pipeline: 1, ..Cell::new("get", work(text.get)) },
-        Cell { pipeline: 1, ..Cell::new("set", work(text.set)) },
     ];
+    if len == USUAL || len > SMALL_BYTES {
+        cells.extend(
+            [("get", text.get), ("set", text.set)]
+                .map(|(name, command)| unpipelined(Cell::new(name, work(command)), len)),
+        );
+    }
     let binary_cells = vec![cell("get", binary.get), cell("set", binary.set)];
     [("text", text.set, cells), ("binary", binary.set, binary_cells)].map(|(name, fill, cells)| {
         let name = format!("memcached {name}, {}", size_name(len));
@@ -129,8 +141,10 @@ fn on_other_stages() -> Vec<Group> {
     // A full memcached refuses some of these writes.
     let evicting =
         Cell { draw: Draw::Fresh, work: vec![(Protocol::Resp, Command::Set)], ..twice.clone() };
+    let across = Cell::new("MGET of 10", vec![(Protocol::Resp, multi_get(10, USUAL))]);
     vec![
-        group("evicting", Stage::Evicting, 3_000_000, vec![evicting]),
+        group("evicting by LRU", Stage::Evicting("LRU"), 3_000_000, vec![evicting.clone()]),
+        group("evicting by S3FIFO", Stage::Evicting("S3FIFO"), 3_000_000, vec![evicting]),
         group(
             "with a replica",
             Stage::Replicated,
@@ -145,7 +159,12 @@ fn on_other_stages() -> Vec<Group> {
             [Draw::Uniform, Draw::Zipf].map(by_draw).concat(),
         ),
         group("cluster port", Stage::ClusterPort, KEYS, and_unpipelined(1.0)),
-        group("plain port", Stage::PlainPort, KEYS / 2, and_unpipelined(1.0)),
+        group(
+            "plain port",
+            Stage::PlainPort,
+            COMPANIONS,
+            [and_unpipelined(1.0), vec![across]].concat(),
+        ),
         group(
             "forwarding, sidecar",
             Stage::Forwarding(Forwarder::Sidecar),
