@@ -1,6 +1,5 @@
 """Calls kubectl."""
 
-import atexit
 import json
 import subprocess
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
 from http.client import HTTPConnection
+from subprocess import PIPE
 from typing import Any
 from urllib.parse import urlencode
 from uuid import uuid4
@@ -70,7 +70,7 @@ class Kubectl:
         return self.run("get", f"--raw={path}")
 
     def _read(self, kinds: str, rest: str) -> Object:
-        with closing(HTTPConnection("127.0.0.1", _proxy_port(), TIMEOUT_SECONDS)) as api:
+        with closing(HTTPConnection("127.0.0.1", _proxy()[0], TIMEOUT_SECONDS)) as api:
             api.request("GET", f"/{POLLED[kinds]}/namespaces/{self.namespace}/{kinds}{rest}")
             response = api.getresponse()
             text = response.read().decode()
@@ -84,12 +84,14 @@ class Kubectl:
 
 
 @cache
-def _proxy_port() -> int:
-    command = ["kubectl", "proxy", "--port=0", "--reject-methods=^(POST|PUT|PATCH|DELETE)$"]
-    proxy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
-    atexit.register(proxy.kill)
+def _proxy() -> tuple[int, subprocess.Popen[str]]:
+    """With its port. It ends when its input closes, and so however this process ends."""
+    script = "kubectl proxy --port=0 --reject-methods='^[^G]' & exec >&-; read -r _; kill $!"
+    proxy = subprocess.Popen(script, shell=True, stdin=PIPE, stdout=PIPE, text=True)
     assert proxy.stdout
-    return int(proxy.stdout.readline().rpartition(":")[2])
+    greeting = proxy.stdout.readline()
+    assert greeting, "kubectl proxy did not start"
+    return int(greeting.rpartition(":")[2]), proxy
 
 
 def in_new_namespace() -> Iterator[Kubectl]:

@@ -118,7 +118,7 @@ def test_clients_are_taken_only_as_a_network_policy_would_take_them(kubectl: Kub
 )
 def test_a_bad_manifest_is_refused(bad: Object, message: str) -> None:
     with pytest.raises(KubectlError, match=message):
-        Kubectl().apply(bad)
+        Kubectl().apply(bad, "--dry-run=server")
 
 
 def test_the_longest_name_works_with_the_least_memory_and_no_replica(kubectl: Kubectl) -> None:
