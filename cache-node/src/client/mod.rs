@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use connection::Connection;
 pub use crowd::Crowd;
-use futures_util::future::Abortable;
 pub use registry::{Client, Clients};
+use ringcache_store::Charge;
 pub use socket::Socket;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
@@ -23,6 +23,7 @@ pub use workspace::{Spares, Workspace};
 
 use crate::limits::{CONNECTION_BYTES, HOLD};
 use crate::listen;
+use crate::node::Node;
 use crate::peer::door;
 use crate::protocol::Protocol;
 use crate::session::{Port, Session};
@@ -40,7 +41,7 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, proto
     protocol.write_error(&mut refusal, None, "ERR max number of clients reached");
     let is_open =
         settings.passwords.is_none() || (protocol == Protocol::Text && settings.is_memcached_open);
-    let serve = async |mut socket: Socket, client: Arc<Client>| {
+    let serve = async move |mut socket: Socket, client: Arc<Client>| {
         client.set_authenticated(is_open);
         let is_shut = port == Port::Cluster && settings.is_ranged;
         let patience = if is_shut { KNOCK_WITHIN } else { Duration::MAX };
@@ -55,36 +56,51 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, proto
         // However it ends, there is nobody left to tell.
         let _ = Connection::new(worker, socket, session).run().await;
     };
-    admit(worker, stream, refusal, serve).await;
+    admit(worker, stream, &refusal, serve);
 }
 
-/// Serves a connection until it ends or is killed, unless the node has too many.
-pub async fn admit(
+/// Has a connection served until it ends or is killed, unless the node has too many.
+pub fn admit(
     worker: &'static Worker,
-    mut stream: TcpStream,
-    refusal: Vec<u8>,
-    serve: impl AsyncFnOnce(Socket, Arc<Client>),
+    stream: TcpStream,
+    refusal: &[u8],
+    serve: impl AsyncFnOnce(Socket, Arc<Client>) + 'static,
 ) {
-    let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let node = worker.node;
-    let Some((admission, aborted)) = node.clients.admit(node.limits.connections, address, local)
-    else {
+    let admitted =
+        node.clients.admit(node.limits.connections, stream, |stream, admission| async move {
+            let Ok(stream) = listen::adopt(stream) else { return };
+            worker.stats.accepted_connections.add(1);
+            let is_counted = node.clients.count() > node.limits.prepaid_connections;
+            let _extra = is_counted.then(|| ExtraConnection::new(node));
+            let _ = node.store.fit_budget(node.store_time());
+            match Socket::accept(node, stream).await {
+                Ok(socket) => serve(socket, admission.client.clone()).await,
+                Err(error) => debug!(%error, "a client's TLS handshake failed"),
+            }
+            drop(admission);
+        });
+    if let Err(mut stream) = admitted {
         worker.stats.rejected_connections.add(1);
-        let _ = stream.write_all(&refusal);
-        return;
-    };
-    drop(refusal);
-    let Ok(stream) = listen::adopt(stream) else { return };
-    worker.stats.accepted_connections.add(1);
-    let is_counted = node.clients.count() > node.limits.prepaid_connections;
-    let _charge = node.store.budget().charge(if is_counted { CONNECTION_BYTES } else { 0 });
-    let _ = node.store.fit_budget(node.store_time());
-    match Socket::accept(node, stream).await {
-        Ok(socket) => _ = Abortable::new(serve(socket, admission.client.clone()), aborted).await,
-        Err(error) => debug!(%error, "a client's TLS handshake failed"),
+        let _ = stream.write_all(refusal);
     }
-    if is_counted {
-        node.store.note_freed(node.limits.connection_bytes);
+}
+
+/// The memory of a connection beyond those that the budget has set aside for.
+struct ExtraConnection {
+    node: &'static Node,
+    _charge: Charge,
+}
+
+impl ExtraConnection {
+    fn new(node: &'static Node) -> Self {
+        Self { node, _charge: node.store.budget().charge(CONNECTION_BYTES) }
+    }
+}
+
+impl Drop for ExtraConnection {
+    fn drop(&mut self) {
+        self.node.store.note_freed(self.node.limits.connection_bytes);
     }
 }
 

@@ -1,15 +1,15 @@
 //! The node's connections, as other connections can see them.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use futures_util::future::{AbortHandle, AbortRegistration};
 use parking_lot::Mutex;
 use ringcache_protocol::resp::Version;
 use ringcache_store::Space;
+use tokio::task::{AbortHandle, spawn_local};
 
 use crate::limits::TIME_TO_AUTHENTICATE;
 
@@ -28,11 +28,18 @@ pub struct Client {
     pub local: SocketAddr,
     pub since: Instant,
     pub about: Mutex<About>,
-    pub abort: AbortHandle,
+    /// Set before anyone else can see the client.
+    task: OnceLock<AbortHandle>,
+    is_killed: AtomicBool,
     is_authenticated: AtomicBool,
 }
 
 impl Client {
+    pub fn kill(&self) {
+        self.is_killed.store(true, Relaxed);
+        self.task.get().into_iter().for_each(AbortHandle::abort);
+    }
+
     /// Once it has been, it is given as long as it likes.
     pub fn set_authenticated(&self, is_authenticated: bool) {
         self.is_authenticated.fetch_or(is_authenticated, Relaxed);
@@ -56,28 +63,34 @@ pub struct Admission {
 }
 
 impl Clients {
-    /// `None` if there are already so many.
-    pub fn admit(
+    /// Gives the connection a task of its own, or gives it back if there are already so many.
+    pub fn admit<F: Future<Output = ()> + 'static>(
         &'static self,
         most: usize,
-        address: SocketAddr,
-        local: SocketAddr,
-    ) -> Option<(Admission, AbortRegistration)> {
-        let mut by_id = Some(self.by_id.lock()).filter(|by_id| by_id.len() < most)?;
-        let (id, (abort, aborted)) =
-            (self.last_id.fetch_add(1, Relaxed) + 1, AbortHandle::new_pair());
-        let (since, about) = (Instant::now(), Mutex::default());
+        stream: TcpStream,
+        serve: impl FnOnce(TcpStream, Admission) -> F,
+    ) -> Result<(), TcpStream> {
+        let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else {
+            return Ok(());
+        };
+        let mut by_id = self.by_id.lock();
+        if by_id.len() >= most {
+            return Err(stream);
+        }
         let client = Arc::new(Client {
-            id,
+            id: self.last_id.fetch_add(1, Relaxed) + 1,
             address,
             local,
-            since,
-            about,
-            abort,
+            since: Instant::now(),
+            about: Mutex::default(),
+            task: OnceLock::new(),
+            is_killed: false.into(),
             is_authenticated: false.into(),
         });
-        by_id.insert(id, client.clone());
-        Some((Admission { clients: self, client }, aborted))
+        let task = spawn_local(serve(stream, Admission { clients: self, client: client.clone() }));
+        client.task.get_or_init(|| task.abort_handle());
+        by_id.insert(client.id, client);
+        Ok(())
     }
 
     /// Closes those that have not authenticated in time, and says how many.
@@ -89,7 +102,7 @@ impl Clients {
         {
             self.checked_id.store(id, Relaxed);
             if !client.is_authenticated.load(Relaxed) {
-                client.abort.abort();
+                client.kill();
                 closed += 1;
             }
         }
@@ -101,7 +114,12 @@ impl Clients {
     }
 
     pub fn all(&self) -> Vec<Arc<Client>> {
-        self.by_id.lock().values().filter(|client| !client.abort.is_aborted()).cloned().collect()
+        self.by_id
+            .lock()
+            .values()
+            .filter(|client| !client.is_killed.load(Relaxed))
+            .cloned()
+            .collect()
     }
 }
 

@@ -63,7 +63,7 @@ fn kill(call: &mut Call, me: &Client) -> Result<(), Error> {
         call.reply.integer(victims.len() as i64);
         victims
     };
-    victims.iter().filter(|client| client.id != me.id).for_each(|client| client.abort.abort());
+    victims.iter().filter(|client| client.id != me.id).for_each(|client| client.kill());
     if victims.iter().any(|client| client.id == me.id) {
         Err(Error::Stop(Stop::Close))
     } else {

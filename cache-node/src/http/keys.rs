@@ -43,7 +43,7 @@ const VALUE_HEADERS: [(HeaderName, &str); 3] = [
 pub(super) type Refusal = (StatusCode, String);
 
 pub async fn serve(worker: &'static Worker, stream: TcpStream) {
-    let serve = async |stream, client: Arc<Client>| {
+    let serve = async move |stream, client: Arc<Client>| {
         client.set_authenticated(worker.node.settings.passwords.is_none());
         let client = &client;
         // For hyper's buffers, which it keeps for as long as the connection.
@@ -73,7 +73,7 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream) {
             .half_close(true);
         let _ = server.serve_connection(TokioIo::new(stream), service).await;
     };
-    client::admit(worker, stream, TOO_MANY.into(), serve).await;
+    client::admit(worker, stream, TOO_MANY.as_ref(), serve);
 }
 
 async fn handle(
