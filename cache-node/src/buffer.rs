@@ -53,6 +53,12 @@ impl Buffer {
         self.touched.bytes()
     }
 
+    /// It has not grown, so a read that fills it is not too large.
+    #[inline]
+    pub fn is_ordinary(&self) -> bool {
+        self.bytes.capacity() <= ORDINARY_BYTES
+    }
+
     #[inline]
     pub fn pending(&self) -> &[u8] {
         &self.bytes[self.start..]

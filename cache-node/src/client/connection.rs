@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use ringcache_protocol::memcached::binary;
@@ -89,7 +89,7 @@ impl Connection {
         let mut turn_bytes = 0;
         loop {
             let mut work = match self.stash {
-                None => self.idle().await?,
+                None => poll_fn(|cx| self.poll_idle(cx)).await?,
                 Some(_) => Box::pin(self.await_rest()).await?,
             };
             if self.worker.is_draining.get() {
@@ -116,12 +116,12 @@ impl Connection {
         }
     }
 
-    /// As [`idle`](Self::idle), but a client that stalls within a request keeps its buffer only
+    /// As [`poll_idle`](Self::poll_idle), but a client that stalls within a request keeps its buffer only
     /// while there are enough.
     async fn await_rest(&mut self) -> io::Result<Box<Workspace>> {
         let (node, bytes) = (self.worker.node, self.stash.as_ref().map_or(0, Buffer::len));
         let result = loop {
-            match timeout(STALL, self.idle()).await {
+            match timeout(STALL, poll_fn(|cx| self.poll_idle(cx))).await {
                 Ok(result) => break result,
                 Err(stalled) if node.are_buffers_scarce() => break Err(stalled.into()),
                 Err(_) => {}
@@ -134,33 +134,29 @@ impl Connection {
     }
 
     /// Waits for input, and holds no workspace meanwhile.
-    #[inline]
-    async fn idle(&mut self) -> io::Result<Box<Workspace>> {
+    #[inline(always)]
+    fn poll_idle(&mut self, cx: &mut Context) -> Poll<io::Result<Box<Workspace>>> {
         let (node, spares) = (self.worker.node, &self.worker.spares);
-        poll_fn(|cx| {
-            let has_mail = self.session.mailboxes().any(|it| it.poll_ready(cx).is_ready());
-            if !has_mail {
-                ready!(self.stream.poll_read_ready(cx))?;
-                ready!(self.worker.forwarding.poll_room(cx));
-            }
-            let mut work = spares.take(node);
-            if let Some(stash) = &self.stash {
-                work.input.extend(stash.pending());
-            }
-            let mut read = work.input.poll_fill(cx, &mut self.stream);
-            if has_mail {
-                work.output
-                    .append(|out| self.session.mailboxes().try_for_each(|it| it.take(out)))?;
-                read = if read.is_pending() { Poll::Ready(Ok(())) } else { read };
-            }
-            if let Poll::Ready(Ok(())) = read {
-                self.stash = None;
-                return Poll::Ready(Ok(work));
-            }
-            spares.give_back(node, work);
-            read.map(|ended| Err(ended.expect_err("a read that succeeded has returned")))
-        })
-        .await
+        let has_mail = self.session.mailboxes().any(|it| it.poll_ready(cx).is_ready());
+        if !has_mail {
+            ready!(self.stream.poll_read_ready(cx))?;
+            ready!(self.worker.forwarding.poll_room(cx));
+        }
+        let mut work = spares.take(node);
+        if let Some(stash) = &self.stash {
+            work.input.extend(stash.pending());
+        }
+        let mut read = self.stream.poll_receive(cx, &mut work.input);
+        if has_mail {
+            work.output.append(|out| self.session.mailboxes().try_for_each(|it| it.take(out)))?;
+            read = if read.is_pending() { Poll::Ready(Ok(())) } else { read };
+        }
+        if let Poll::Ready(Ok(())) = read {
+            self.stash = None;
+            return Poll::Ready(Ok(work));
+        }
+        spares.give_back(node, work);
+        read.map(|ended| Err(ended.expect_err("a read that succeeded has returned")))
     }
 
     /// Answers what it can of the input.
@@ -170,7 +166,8 @@ impl Connection {
         // Some clients write a whole pipeline before they read, so one side has to be held here.
         // Whichever is smaller grows.
         let node = self.worker.node;
-        if output.len() >= node.reply_batch_bytes()
+        if !output.is_empty()
+            && output.len() >= node.reply_batch_bytes()
             && (output.len() >= input.len() || node.buffers.is_exceeded())
         {
             return Next::Write;

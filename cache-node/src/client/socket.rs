@@ -6,9 +6,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use ringcache_store::Charge;
+use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
-use rustix::net::{SendFlags, send};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, ReadBuf};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::server::TlsStream;
@@ -55,6 +56,28 @@ impl Socket {
             Self::Plain(stream) => stream.poll_read_ready(cx),
             Self::Tls(_) => Poll::Ready(Ok(())),
         }
+    }
+
+    /// As [`Buffer::poll_fill`]. After a system call the CPU's caches are cold, so the usual read
+    /// keeps clear of tokio's and libc's layers. An end or an error is left for those to find.
+    #[inline(always)]
+    pub fn poll_receive(&mut self, cx: &mut Context, input: &mut Buffer) -> Poll<io::Result<()>> {
+        let before = input.len();
+        if let Self::Plain(stream) = self
+            && input.is_ordinary()
+        {
+            let receive = |bytes: &mut Vec<u8>| {
+                recv(&*stream, spare_capacity(bytes), RecvFlags::empty())?;
+                // A short read has emptied the socket, which this tells the event loop.
+                if bytes.len() < bytes.capacity() {
+                    Err(io::ErrorKind::WouldBlock.into())
+                } else {
+                    Ok(())
+                }
+            };
+            let _ = stream.try_io(Interest::READABLE, || input.append(receive));
+        }
+        if input.len() > before { Poll::Ready(Ok(())) } else { input.poll_fill(cx, self) }
     }
 
     /// Says whether that was all. A socket nearly always has room, so the event loop is not asked.

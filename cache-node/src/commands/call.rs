@@ -75,7 +75,7 @@ impl<'a> Call<'a> {
         kind: Kind,
     ) -> Result<(Option<Item<'_>>, &mut Reply<'a>), Error> {
         // The first run has counted the hit.
-        let item = if self.room_bytes == 0 { self.store.get(key) } else { self.store.peek(key) };
+        let item = self.store.read(key, self.room_bytes == 0);
         Ok((of_kind(item, kind)?, &mut self.reply))
     }
 

@@ -133,14 +133,19 @@ impl<'s> Access<'s> {
     /// Counts as a use, and as a hit or a miss.
     #[inline(always)]
     pub fn get(&mut self, key: Key) -> Option<Item<'_>> {
-        let (now, grace) = (self.now, self.grace);
-        self.partition(key.slot()).get(key, now, grace)
+        self.read(key, true)
     }
 
     /// Leaves eviction order and statistics alone.
     pub fn peek(&mut self, key: Key) -> Option<Item<'_>> {
+        self.read(key, false)
+    }
+
+    /// Either of those. A caller that chose between them would copy the key, which stalls the CPU.
+    #[inline(always)]
+    pub fn read(&mut self, key: Key, is_use: bool) -> Option<Item<'_>> {
         let (now, grace) = (self.now, self.grace);
-        self.partition(key.slot()).peek(key, now, grace)
+        self.partition(key.slot()).read(key, is_use, now, grace)
     }
 
     /// The key must not be longer than [`MAX_KEY_BYTES`].

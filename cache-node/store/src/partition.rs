@@ -99,18 +99,16 @@ impl Partition {
     }
 
     #[inline(always)]
-    pub fn get(&mut self, key: Key, now: Millis, grace: Millis) -> Option<Item<'_>> {
+    pub fn read(&mut self, key: Key, is_use: bool, now: Millis, grace: Millis) -> Option<Item<'_>> {
         let Some(found) = self.find_with_grace(key, now, grace) else {
-            self.counts.misses += 1;
+            self.counts.misses += u64::from(is_use);
             return None;
         };
-        self.counts.hits += 1;
-        self.mark_used(&found);
+        if is_use {
+            self.counts.hits += 1;
+            self.mark_used(&found);
+        }
         Some(self.item(found.address, found.header))
-    }
-
-    pub fn peek(&mut self, key: Key, now: Millis, grace: Millis) -> Option<Item<'_>> {
-        self.find_with_grace(key, now, grace).map(|found| self.item(found.address, found.header))
     }
 
     pub fn delete(&mut self, key: Key, now: Millis) -> bool {
