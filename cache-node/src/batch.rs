@@ -1,7 +1,7 @@
 //! The requests that have been parsed from a connection's input, and how many are answered.
 
 use ringcache_protocol::resp::{self, Limits, Progress, ProtocolError, Span};
-use ringcache_store::{Charge, Place};
+use ringcache_store::{Charge, Name, Place};
 
 use crate::commands::{self, Command};
 use crate::forward::copies;
@@ -158,6 +158,7 @@ impl Batch {
         let (protocol, space) = (session.context.protocol, session.context.space);
         let is_reading_copy = !routes.is_primary() && copies::are_allowed(&routes, session);
         let held = if is_reading_copy { routes.copied() } else { routes.served() };
+        let holds_all = routes.serves_all();
         let rest = loop {
             if self.requests.len() == most || self.parsed_bytes == input.len() {
                 break Rest::Unread;
@@ -175,8 +176,10 @@ impl Batch {
             if let [name, rest @ ..] = &self.spans[first_span..] {
                 let command = commands::lookup(protocol, name.of(&input[start..]));
                 let key = command.and_then(|it| rest.get(it.first_key()? - 1));
-                let place = key.map(|key| store.key(key.of(&input[start..])).place().within(space));
-                if let Some(place) = place.filter(|place| held.contains(place.slot())) {
+                let place = key
+                    .map(|key| store.named(Name { space, bytes: key.of(&input[start..]) }).place());
+                if let Some(place) = place.filter(|place| holds_all || held.contains(place.slot()))
+                {
                     lookahead.push(&mut access, place);
                 }
                 let end_span = self.spans.len();

@@ -59,7 +59,7 @@ impl TryFrom<u16> for Slot {
 
 /// The library takes the bytes beyond whole blocks last, each waiting for the one before. This CRC
 /// starts from zero, so they can be taken first and all at once.
-#[inline]
+#[inline(always)]
 fn crc16(bytes: &[u8]) -> u16 {
     let (head, blocks) = bytes.split_at(bytes.len() % CRC16.table().len());
     let parts = head.iter().rev().zip(CRC16.table()).map(|(&byte, table)| table[usize::from(byte)]);

@@ -69,8 +69,9 @@ pub enum Audience {
     Binary,
 }
 
-/// Where a command runs.
+/// Where a command runs. Each request matches on it several times, so it has a tag of its own.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub enum Scope {
     /// On the node that the client reached.
     Node,

@@ -241,7 +241,8 @@ impl<'s> Access<'s> {
     /// The lock on a key, if it has one. That is rare, and then this costs no lookup.
     #[inline(always)]
     pub fn lock_on(&mut self, key: Key) -> Option<&[u8]> {
-        if self.partition(key.slot()).census.keys_in_slot(Space::LOCKS, key.slot()) == 0 {
+        let census = &self.partition(key.slot()).census;
+        if census.keys(Space::LOCKS) == 0 || census.keys_in_slot(Space::LOCKS, key.slot()) == 0 {
             return None;
         }
         std::hint::cold_path();

@@ -84,6 +84,10 @@ impl Place {
     /// The place of the same bytes in that space.
     #[inline]
     pub fn within(self, space: Space) -> Self {
+        if space == self.space {
+            return self;
+        }
+        std::hint::cold_path();
         Self { space, position: self.position ^ salt(self.space) ^ salt(space), ..self }
     }
 
