@@ -53,10 +53,10 @@ impl Buffer {
         self.touched.bytes()
     }
 
-    /// It has not grown, so a read that fills it is not too large.
+    /// One read may fill it, and so pass the usual bound, since it has not grown and there is room.
     #[inline]
-    pub fn is_ordinary(&self) -> bool {
-        self.bytes.capacity() <= ORDINARY_BYTES
+    pub fn may_fill_at_once(&self) -> bool {
+        self.bytes.capacity() <= ORDINARY_BYTES && !self.node.are_buffers_scarce()
     }
 
     #[inline]

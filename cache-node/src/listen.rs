@@ -42,18 +42,16 @@ pub async fn accept_all(listener: TcpListener, mut accepted: impl FnMut(TcpStrea
 }
 
 /// Hands the listener's connections to the workers in turn.
-pub fn share_out<F>(
+pub fn share_out(
     node: &'static Node,
     listener: TcpListener,
-    serve: impl Fn(&'static Worker, TcpStream) -> F + Copy + Send + 'static,
-) where
-    F: Future<Output = ()> + 'static,
-{
+    serve: impl Fn(&'static Worker, TcpStream) + Copy + Send + 'static,
+) {
     let mut workers = node.workers.iter().cycle();
     node.workers[0].spawn(move |_| {
         accept_all(listener, move |stream| {
             let worker = workers.next().expect("a node has a worker");
-            worker.spawn(move |worker| serve(worker, stream));
+            worker.send(Box::new(move |worker| serve(worker, stream)));
         })
     });
 }

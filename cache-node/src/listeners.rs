@@ -113,7 +113,9 @@ impl Listeners {
         serve_here(self.metrics, move |stream| http::monitoring::serve(node, stream));
         if let Some((admin, peer)) = self.admin.zip(self.peer) {
             serve_here(admin, move |stream| http::admin::serve(node, stream));
-            listen::share_out(node, peer, peer::serve);
+            listen::share_out(node, peer, |worker, stream| {
+                tokio::task::spawn_local(peer::serve(worker, stream));
+            });
         }
         Ok(())
     }

@@ -161,7 +161,8 @@ impl WorkerHandle {
         result.await.expect("workers last as long as the process")
     }
 
-    fn send(&self, job: Job) {
+    /// The same, with no wait for it.
+    pub fn send(&self, job: Job) {
         assert!(self.jobs.send(job).is_ok(), "workers last as long as the process");
     }
 }

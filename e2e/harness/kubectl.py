@@ -87,7 +87,9 @@ class Kubectl:
 def _proxy() -> tuple[int, subprocess.Popen[str]]:
     """With its port. It ends when its input closes, and so however this process ends."""
     script = "kubectl proxy --port=0 --reject-methods='^[^G]' & exec >&-; read -r _; kill $!"
-    proxy = subprocess.Popen(script, shell=True, stdin=PIPE, stdout=PIPE, text=True)
+    proxy = subprocess.Popen(
+        script, shell=True, stdin=PIPE, stdout=PIPE, text=True, start_new_session=True
+    )
     assert proxy.stdout
     greeting = proxy.stdout.readline()
     assert greeting, "kubectl proxy did not start"

@@ -116,8 +116,8 @@ impl Connection {
         }
     }
 
-    /// As [`poll_idle`](Self::poll_idle), but a client that stalls within a request keeps its buffer only
-    /// while there are enough.
+    /// As [`poll_idle`](Self::poll_idle), but a client that stalls within a request keeps its
+    /// buffer only while there are enough.
     async fn await_rest(&mut self) -> io::Result<Box<Workspace>> {
         let (node, bytes) = (self.worker.node, self.stash.as_ref().map_or(0, Buffer::len));
         let result = loop {
@@ -146,7 +146,10 @@ impl Connection {
         if let Some(stash) = &self.stash {
             work.input.extend(stash.pending());
         }
-        let mut read = self.stream.poll_receive(cx, &mut work.input);
+        let mut read = match self.session.authenticated {
+            true => self.stream.poll_receive(cx, &mut work.input),
+            false => work.input.poll_fill(cx, &mut self.stream),
+        };
         if has_mail {
             work.output.append(|out| self.session.mailboxes().try_for_each(|it| it.take(out)))?;
             read = if read.is_pending() { Poll::Ready(Ok(())) } else { read };

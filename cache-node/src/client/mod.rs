@@ -36,7 +36,7 @@ const NO_CLUSTER_PORT: &[u8] =
 /// A sidecar uses that port all the same, and speaks at once.
 const KNOCK_WITHIN: Duration = Duration::from_secs(1);
 
-pub async fn serve(worker: &'static Worker, stream: TcpStream, port: Port, protocol: Protocol) {
+pub fn serve(worker: &'static Worker, stream: TcpStream, port: Port, protocol: Protocol) {
     let (settings, mut refusal) = (&worker.node.settings, Vec::new());
     protocol.write_error(&mut refusal, None, "ERR max number of clients reached");
     let is_open =
@@ -67,11 +67,11 @@ pub fn admit(
     serve: impl AsyncFnOnce(Socket, Arc<Client>) + 'static,
 ) {
     let node = worker.node;
+    let is_counted = node.clients.count() >= node.limits.prepaid_connections;
     let admitted =
         node.clients.admit(node.limits.connections, stream, |stream, admission| async move {
             let Ok(stream) = listen::adopt(stream) else { return };
             worker.stats.accepted_connections.add(1);
-            let is_counted = node.clients.count() > node.limits.prepaid_connections;
             let _extra = is_counted.then(|| ExtraConnection::new(node));
             let _ = node.store.fit_budget(node.store_time());
             match Socket::accept(node, stream).await {

@@ -59,12 +59,12 @@ impl Socket {
     }
 
     /// As [`Buffer::poll_fill`]. After a system call the CPU's caches are cold, so the usual read
-    /// keeps clear of tokio's and libc's layers. An end or an error is left for those to find.
+    /// keeps clear of tokio's and libc's layers. After an error, they find the stream ended.
     #[inline(always)]
     pub fn poll_receive(&mut self, cx: &mut Context, input: &mut Buffer) -> Poll<io::Result<()>> {
         let before = input.len();
         if let Self::Plain(stream) = self
-            && input.is_ordinary()
+            && input.may_fill_at_once()
         {
             let receive = |bytes: &mut Vec<u8>| {
                 recv(&*stream, spare_capacity(bytes), RecvFlags::empty())?;

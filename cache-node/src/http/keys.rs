@@ -42,7 +42,7 @@ const VALUE_HEADERS: [(HeaderName, &str); 3] = [
 
 pub(super) type Refusal = (StatusCode, String);
 
-pub async fn serve(worker: &'static Worker, stream: TcpStream) {
+pub fn serve(worker: &'static Worker, stream: TcpStream) {
     let serve = async move |stream, client: Arc<Client>| {
         client.set_authenticated(worker.node.settings.passwords.is_none());
         let client = &client;
@@ -73,7 +73,7 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream) {
             .half_close(true);
         let _ = server.serve_connection(TokioIo::new(stream), service).await;
     };
-    client::admit(worker, stream, TOO_MANY.as_ref(), serve);
+    client::admit(worker, stream, TOO_MANY, serve);
 }
 
 async fn handle(

@@ -9,8 +9,7 @@ use rmp::{Marker, decode, encode};
 use super::interpreter::Run;
 use super::json::sequence_shape;
 use super::memory::VALUE_BYTES;
-use crate::limits::LUA_STACK_VALUES;
-use crate::limits::NESTING;
+use crate::limits::{LUA_STACK_VALUES, NESTING};
 
 /// As in Redis, a table deeper than this is packed as nil.
 const PACKED_DEPTH: usize = 16;

@@ -91,6 +91,25 @@ fn clients_that_never_read_their_replies_stay_within_the_limit() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads the peak resident size from /proc")]
+fn long_pipelines_that_are_never_read_stay_within_the_limit() {
+    let server = Server::start(&["--memory", "128Mi"]);
+    let mut client = server.client();
+    write(&mut client, &mut 0, 10_000, 128 * MIB);
+    client.set_all(["wanted"], &[b'.'; 10_000]);
+    let idlers: Vec<_> = (0..400).map(|_| server.client()).collect();
+    let requests = b"GET wanted\r\n".repeat(50_000);
+    for idler in &idlers {
+        idler.stream().set_nonblocking(true).unwrap();
+        assert!(idler.stream().write(&requests).unwrap() > 0);
+        idler.stream().set_nonblocking(false).unwrap();
+    }
+    idlers.iter().for_each(|idler| drop(idler.stream().peek(&mut [0])));
+    assert_eq!(client.call("SET small x"), "+OK");
+    assert_peak_within(&server, 128 * MIB);
+}
+
+#[test]
 fn ten_thousand_connections_that_stop_within_a_request_leave_a_full_node_within_its_limit() {
     assert!(rlimit::increase_nofile_limit(16_384).unwrap() > 12_000);
     let node = Server::start(&["--memory", "128Mi"]);
