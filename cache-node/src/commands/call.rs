@@ -115,8 +115,7 @@ impl<'a> Call<'a> {
     ) -> Result<(), Error> {
         let mut lookahead = Lookahead::default();
         for keys in self.keys.chunks(Lookahead::KEYS) {
-            keys.iter().for_each(|key| lookahead.push(self.store, key.place()));
-            lookahead.start(self.store);
+            lookahead.start_with(self.store, keys);
             for &key in keys {
                 visit(self, key.guessing(lookahead.step()))?;
             }

@@ -144,6 +144,12 @@ impl Command {
         }
     }
 
+    /// One that is slow only for having many keys is not timed with one.
+    #[inline(always)]
+    pub fn is_timed(&self, args: &Args) -> bool {
+        self.is_slow && !matches!(self.scope, Scope::Keys { step, .. } if args.len() == 1 + step)
+    }
+
     #[inline]
     pub fn positions(&self) -> Option<Positions> {
         match self.scope {

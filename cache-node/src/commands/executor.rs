@@ -63,7 +63,7 @@ impl Executor<'_> {
                 }
             }
         }
-        let (began, start) = (command.is_slow.then(Instant::now), out.len());
+        let (began, start) = (command.is_timed(args).then(Instant::now), out.len());
         // Success is not kept in a variable: copying a `Result` that was just written stalls the CPU.
         if let Err(error) = self.attempt(command, args, keys, 0, out)
             && let Err(error) = self.recover(error, (command, args, keys), start, out)

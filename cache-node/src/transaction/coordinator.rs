@@ -101,7 +101,7 @@ async fn single(
         Box::pin(script::sync(worker, session, args)).await;
         source = script::resolve(worker.node, session, args);
     }
-    let mut request = Vec::new();
+    let mut request = Vec::with_capacity(args.raw().len());
     match source? {
         Some(source) => script::write_with_source(&mut request, args, &source),
         None => write_request(&mut request, args.from(0)),

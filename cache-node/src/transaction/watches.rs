@@ -4,7 +4,7 @@
 //! the owner's process and a time on its clock, so a key that has changed owner counts as changed.
 
 use ringcache_protocol::resp::{Value, write_request};
-use ringcache_store::{Key, Millis, Name, Space, packed};
+use ringcache_store::{Key, Lookahead, Millis, Name, Space, packed};
 
 use super::shares::{self, Share};
 use crate::buffer::Held;
@@ -37,21 +37,23 @@ pub fn unwatch(call: &mut Call) -> Result<(), Error> {
 /// Watches the call's keys, and gives their stamp.
 pub(super) fn begin(call: &mut Call, lifetime: Millis) -> Stamp {
     let keys = call.keys;
-    begin_on(&mut call.executor().0, keys.iter().copied(), lifetime)
+    begin_on(&mut call.executor().0, keys, lifetime)
 }
 
 /// Watches the keys of a list anew, whatever has happened to them.
 pub(super) fn begin_again(executor: &mut Executor, watches: &[u8]) -> Stamp {
-    let watched = keys(executor, watches);
-    begin_on(executor, watched.into_iter().map(|(key, _)| key), WATCH_LIFE_MS)
+    let watched = Vec::from_iter(keys(executor, watches).into_iter().map(|(key, _)| key));
+    begin_on(executor, &watched, WATCH_LIFE_MS)
 }
 
-fn begin_on<'k>(
-    executor: &mut Executor,
-    keys: impl Iterator<Item = Key<'k>>,
-    lifetime: Millis,
-) -> Stamp {
-    let since = keys.map(|key| executor.store.watch(key, lifetime)).max().unwrap_or(0);
+fn begin_on(executor: &mut Executor, keys: &[Key], lifetime: Millis) -> Stamp {
+    let (mut lookahead, mut since) = (Lookahead::default(), 0);
+    for keys in keys.chunks(Lookahead::KEYS) {
+        lookahead.start_with(executor.store, keys);
+        for key in keys {
+            since = since.max(executor.store.watch(key.guessing(lookahead.step()), lifetime));
+        }
+    }
     (u128::from(since) << 64 | u128::from(executor.worker.node.boot.0)).to_le_bytes()
 }
 
@@ -130,7 +132,7 @@ impl<'k> Watching<'k> {
 
     /// The list of those that are watched, and whether that is all of them.
     pub async fn finish(self) -> (Vec<u8>, bool) {
-        let (mut entries, mut is_complete) = (Vec::new(), true);
+        let (mut entries, mut is_complete) = (Vec::with_capacity(512), true);
         for (share, delivery) in self.1 {
             match delivery
                 .outcome()
@@ -157,7 +159,7 @@ pub(super) async fn are_intact(
     ends: bool,
 ) -> Result<bool, Error> {
     let write = |entries: &[&[u8]], out: &mut Vec<u8>| {
-        let mut list = Vec::new();
+        let mut list = Vec::with_capacity(entries.iter().map(|it| it.len() + 8).sum());
         entries.iter().for_each(|entry| packed::push(&mut list, &[entry]));
         write_request(
             out,

@@ -17,14 +17,16 @@ pub const DEAD: u8 = 3;
 /// The value is the number of a blob.
 pub const STUB: u8 = 1 << 2;
 const WIDE_LENGTHS: u8 = 1 << 3;
-const NEAR_EXPIRY: u8 = 1 << 4;
+/// An item keeps this field when it loses its expiry, so that `SET` and then `EXPIRE` copy nothing.
+pub const NEAR_EXPIRY: u8 = 1 << 4;
 const FAR_EXPIRY: u8 = 1 << 5;
 const HAS_SPACE: u8 = 1 << 6;
 const HAS_LABEL: u8 = 1 << 7;
 
 /// Five bytes of milliseconds from the start of 2025 reach into 2059.
 const NEAR_FROM: Millis = 1_735_689_600_000;
-const NEAR_SPAN: Millis = 1 << 40;
+/// The highest number stands for [`NEVER`].
+const NEAR_SPAN: Millis = (1 << 40) - 1;
 
 /// The expiry of an item that has none.
 pub const NEVER: Millis = Millis::MAX;
@@ -97,13 +99,14 @@ impl Header {
     #[inline(always)]
     pub fn new(mut flags: u8, name: Name, value_len: usize, expiry: Millis, label: &Label) -> Self {
         let (space, key_len, label_len) = (name.space, name.bytes.len(), label.len() as u8);
+        let keeps_field = flags & NEAR_EXPIRY != 0 && expiry == NEVER;
         flags &= HEAT | STUB;
         let mut key_start = 3;
         if (key_len | value_len) > u8::MAX.into() {
             flags |= WIDE_LENGTHS;
             key_start = 7;
         }
-        if expiry.wrapping_sub(NEAR_FROM) < NEAR_SPAN {
+        if expiry.wrapping_sub(NEAR_FROM) < NEAR_SPAN || keeps_field {
             flags |= NEAR_EXPIRY;
             key_start += 5;
         } else if expiry != NEVER {
@@ -135,7 +138,8 @@ impl Header {
         let mut expiry = NEVER;
         if flags & NEAR_EXPIRY != 0 {
             // The load begins three bytes early, in the lengths, so that it is one instruction.
-            expiry = NEAR_FROM + (u64::from_le_bytes(field(item, key_start - 3)) >> 24);
+            let near = u64::from_le_bytes(field(item, key_start - 3)) >> 24;
+            expiry = if near == NEAR_SPAN { NEVER } else { NEAR_FROM + near };
             key_start += 5;
         } else if flags & FAR_EXPIRY != 0 {
             expiry = u64::from_le_bytes(field(item, key_start));
@@ -179,7 +183,8 @@ impl Header {
             item[end] = self.space.0;
         }
         if self.flags & NEAR_EXPIRY != 0 {
-            item[end - 5..end].copy_from_slice(&(self.expiry - NEAR_FROM).to_le_bytes()[..5]);
+            let near = (self.expiry - NEAR_FROM).min(NEAR_SPAN);
+            item[end - 5..end].copy_from_slice(&near.to_le_bytes()[..5]);
         } else if self.flags & FAR_EXPIRY != 0 {
             item[end - 8..end].copy_from_slice(&self.expiry.to_le_bytes());
         }

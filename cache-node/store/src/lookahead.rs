@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 
 use crate::memory::prefetch_lines;
 use crate::partition::Partition;
-use crate::{Access, Guess, Place};
+use crate::{Access, Guess, Key, Place};
 
 /// The keys whose roots, and then tables, are fetched together.
 const GROUP: usize = 8;
@@ -56,6 +56,13 @@ impl Lookahead {
             self.find_items(access);
         }
         self.places.clear();
+    }
+
+    /// For keys that are all known at once.
+    #[inline]
+    pub fn start_with(&mut self, access: &mut Access, keys: &[Key]) {
+        keys.iter().for_each(|key| self.push(access, key.place()));
+        self.start(access);
     }
 
     /// Call it as each key is used.

@@ -7,7 +7,7 @@ use crate::blobs::{Blob, Blobs};
 use crate::geometry::Geometry;
 use crate::heap::Heap;
 use crate::index::{CAPACITY, Entry, Index, Table};
-use crate::item::{FLUSHED, Header, NEVER, STUB};
+use crate::item::{FLUSHED, Header, NEAR_EXPIRY, NEVER, STUB};
 use crate::journal::Journal;
 use crate::key::{Place, Placer};
 use crate::log::{Address, Log};
@@ -276,10 +276,11 @@ impl Partition {
         }
     }
 
-    /// That of the item after one more use.
+    /// The flags that an item passes on to the one that replaces it. That counts as a use.
     #[inline(always)]
-    pub fn next_heat(&self, found: &Found) -> u8 {
-        (found.header.heat() + 1).min(self.admission.most_heat)
+    pub fn inherited_flags(&self, found: &Found) -> u8 {
+        let heat = (found.header.heat() + 1).min(self.admission.most_heat);
+        heat | found.header.flags & NEAR_EXPIRY
     }
 
     #[inline(always)]

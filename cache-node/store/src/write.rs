@@ -154,7 +154,7 @@ impl Partition {
         expiry: Millis,
         label: &Label,
     ) -> Result<(), OutOfMemory> {
-        let flags = stub | old.map_or(0, |old| self.next_heat(&old));
+        let flags = stub | old.map_or(0, |old| self.inherited_flags(&old));
         let header = Header::new(flags, key.name(), stored.len(), expiry, label);
         let address = match old {
             Some(old) if old.header.size == header.size => {
@@ -207,7 +207,7 @@ impl Partition {
         let stored = old.header.value(self.log.item(old.address));
         let stub = old.header.flags & STUB;
         let header =
-            Header::new(stub | self.next_heat(&old), key.name(), stored.len(), expiry, label);
+            Header::new(stub | self.inherited_flags(&old), key.name(), stored.len(), expiry, label);
         if header.size == old.header.size {
             header.write(self.log.item_mut(old.address), label);
             self.log.note_new_expiry(old.address, old.header.expiry, expiry);

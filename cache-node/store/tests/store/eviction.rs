@@ -15,6 +15,22 @@ fn expired_items_go_before_any_live_one() {
 }
 
 #[test]
+fn losing_and_regaining_an_expiry_takes_no_new_room() {
+    let store = store(64 << 20, 1, spread);
+    let (key, value) = (store.key(b"session"), [7; 4000]);
+    let mut access = store.access(NOW);
+    access.put(key, Item::string(&value, Some(NOW + 1))).unwrap();
+    let used = store.budget().used();
+    for expiry in (NOW + 1..NOW + 1000).map(Some) {
+        access.put(key, Item::string(&value, None)).unwrap();
+        assert_eq!(access.peek(key), Some(Item::string(&value, None)));
+        assert!(access.set_expiry(key, expiry).unwrap());
+        assert_eq!(access.peek(key), Some(Item::string(&value, expiry)));
+    }
+    assert_eq!(store.budget().used(), used);
+}
+
+#[test]
 fn dead_bytes_go_before_any_live_item() {
     let store = store(LIMIT, 1, spread);
     (0..12_000).for_each(|key| put(&store, key, 1000, None, NOW));
