@@ -84,12 +84,12 @@ impl<'a> Call<'a> {
         of_kind(self.store.peek(key), kind)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, key: Key, value: &[u8], expiry: Option<Millis>) -> Result<(), Error> {
         self.put_item(key, Item::string(value, expiry))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put_item(&mut self, key: Key, item: Item) -> Result<(), Error> {
         check_key(key)?;
         Ok(self.store.put(key, item)?)

@@ -83,7 +83,7 @@ impl Set {
         if call.has_passed(self.expiry) {
             call.delete(key);
         } else {
-            call.put(key, value, self.expiry)?;
+            call.put(call.key(), value, self.expiry)?;
         }
         Ok(true)
     }

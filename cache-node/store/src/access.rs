@@ -9,8 +9,8 @@ use crate::partition::Partition;
 use crate::policy::Queue;
 use crate::reclaim::{Chore, Effort};
 use crate::{
-    Charge, Cursor, Editor, Effect, Item, Key, Label, MAX_KEY_BYTES, Millis, Name, OutOfMemory,
-    Place, Reader, Space, Stats, Store,
+    Charge, Cursor, Editor, Effect, Guess, Item, Key, Label, MAX_KEY_BYTES, Millis, Name,
+    OutOfMemory, Place, Reader, Space, Stats, Store,
 };
 
 /// Where few items have expired, sweeping wins little, and a write must not wait for all of it.
@@ -149,11 +149,23 @@ impl<'s> Access<'s> {
     }
 
     /// The key must not be longer than [`MAX_KEY_BYTES`].
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, key: Key, item: Item) -> Result<(), OutOfMemory> {
-        assert!(key.bytes.len() <= MAX_KEY_BYTES);
+        // In parts, which travel in registers. Copying a key that was just written stalls the CPU.
+        self.put_parts(key.bytes, key.place, key.guess, &item)
+    }
+
+    #[inline(never)]
+    fn put_parts(
+        &mut self,
+        bytes: &[u8],
+        place: Place,
+        guess: Guess,
+        item: &Item,
+    ) -> Result<(), OutOfMemory> {
+        assert!(bytes.len() <= MAX_KEY_BYTES);
         let now = self.now;
-        self.partition(key.slot()).put(key, item, now)
+        self.partition(place.slot).put(Key { bytes, place, guess }, *item, now)
     }
 
     /// The room that it takes to make a string reach to `end`.

@@ -69,7 +69,8 @@ impl Lookahead {
     #[inline(always)]
     pub fn step(&mut self) -> Guess {
         if let Some(&(_, item)) = self.items.get(self.next_item + DISTANCE) {
-            prefetch_lines::<3>(item);
+            // Its first line is on its way.
+            prefetch_lines::<2>(item.wrapping_add(64));
         }
         let Some(&(guess, _)) = self.items.get(self.next_item) else { return Guess::default() };
         self.next_item += 1;
