@@ -5,10 +5,13 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, StreamExt};
 use ringcache_control::tls::Identity;
 use ringcache_control::{Candidate, ClientAddress, Driver, Inputs, ShardId, Spec, View};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use super::child::{Change, Keeper, Launcher, Running};
 use super::layout::{self, Key, Place};
@@ -60,6 +63,7 @@ impl Supervisor {
         let (mut printed, mut scaling) = (None, None);
         // A restart always leads to a new epoch. Until then the view may be of the old process.
         let mut outdated_epoch = None;
+        let mut due = FuturesOrdered::new();
         loop {
             tokio::select! {
                 () = &mut control => bail!("the control loop ended"),
@@ -71,6 +75,13 @@ impl Supervisor {
                     self.note(key, change);
                 }
                 Some(request) = requests.recv() => {
+                    // Whether the keys fit is judged by probes, which must first see the last writes.
+                    // A change that is under way is turned back at once.
+                    let shrinks = request.applied_to(&spec).shards < spec.shards && scaling.is_none();
+                    let pause = spec.failover_timeout.interval() * if shrinks { 3 } else { 0 };
+                    due.push_back(sleep(pause).map(|()| request));
+                }
+                Some(request) = due.next() => {
                     let wanted = request.applied_to(&spec);
                     match layout::check_size(&wanted) {
                         Ok(()) => {
